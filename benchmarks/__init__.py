@@ -1,0 +1,1 @@
+"""Benchmarks against scikit-learn and mlxtend: ``python -m benchmarks --help``."""

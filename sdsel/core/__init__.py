@@ -1,0 +1,1 @@
+"""Input checks, feature names, metrics and numerics that every layer shares."""

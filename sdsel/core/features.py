@@ -1,0 +1,83 @@
+"""Turning the ways in which users name features into column positions."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from sdsel.core.messages import listing
+from sdsel.core.parameters import is_whole
+from sdsel.core.types import Array
+
+
+class Columns:
+    """The columns of a table, to be looked up by position, name or mask."""
+
+    def __init__(self, count: int, names: Sequence[str] | Array | None = None) -> None:
+        self.count = count
+        self.names = None if names is None else list(names)
+        self._position_of = {name: j for j, name in enumerate(self.names or ())}
+
+    def find(self, features: Any, parameter: str) -> Array:
+        """Return the distinct positions of `features`, in the order given."""
+        if features is None:
+            return np.empty(0, dtype=np.intp)
+        if isinstance(features, np.ndarray):
+            features = features.tolist()
+        single = isinstance(features, str) or not isinstance(features, Iterable)
+        items = [features] if single else list(features)
+        if isinstance(features, set | frozenset):
+            return np.unique([self._find_one(item, parameter) for item in items])
+        if items and all(isinstance(item, bool | np.bool_) for item in items):
+            return self._find_masked(items, getattr(features, "index", None), parameter)
+        positions = dict.fromkeys(self._find_one(item, parameter) for item in items)
+        return np.array(list(positions), dtype=np.intp)
+
+    def require_names(self, parameter: str) -> list[str]:
+        """Return the names, or explain that the table has none."""
+        if self.names is None:
+            raise ValueError(
+                f"{parameter} asks for features by name, but X has no string column "
+                "names. Pass a data frame that has them, or give positions."
+            )
+        return self.names
+
+    def describe(self, positions: Iterable[int]) -> str:
+        """List some columns for a message, by name if they have one."""
+        return listing(self.names[j] if self.names else j for j in positions)
+
+    def _find_masked(self, mask: list[Any], index: Any, parameter: str) -> Array:
+        if len(mask) != self.count:
+            raise ValueError(
+                f"{parameter} is a mask of {len(mask)} entries, but X has "
+                f"{self.count} feature(s)."
+            )
+        # A pandas mask labelled by column name may be in another order.
+        if self.names and isinstance(index, Iterable) and set(index) == set(self.names):
+            chosen = [name for name, on in zip(index, mask, strict=True) if on]
+            return np.sort(self.find(chosen, parameter))
+        return np.flatnonzero(mask)
+
+    def _find_one(self, item: Any, parameter: str) -> int:
+        if is_whole(item):
+            if not -self.count <= item < self.count:
+                raise ValueError(
+                    f"{parameter} has the position {item}, but X has only "
+                    f"{self.count} feature(s). Positions start at 0."
+                )
+            return int(item) % self.count
+        if not isinstance(item, str):
+            raise ValueError(
+                f"{parameter} takes positions, column names or a boolean mask, "
+                f"got {item!r}."
+            )
+        names = self.require_names(parameter)
+        if item not in self._position_of:
+            near = [name for name in names if name.casefold() == item.casefold()]
+            near = near or get_close_matches(item, names)
+            hint = (
+                f"Did you mean {listing(near)}?" if near else f"X has {listing(names)}."
+            )
+            raise ValueError(f"{parameter} names the unknown column {item!r}. {hint}")
+        return self._position_of[item]

@@ -1,0 +1,28 @@
+"""Wording that errors and warnings share."""
+
+import inspect
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from types import FrameType
+
+import numpy as np
+
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+
+
+def listing(items: Iterable[object], limit: int = 5) -> str:
+    """Quote the first few items and count the rest."""
+    plain = [item.item() if isinstance(item, np.generic) else item for item in items]
+    shown = ", ".join(map(repr, plain[:limit]))
+    return shown if len(plain) <= limit else f"{shown} and {len(plain) - limit} more"
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called into the package."""
+    level = 1
+    frame: FrameType | None = inspect.currentframe()
+    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,183 @@
+"""Reading users' tables: arrays, lists, sparse matrices and data frames."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date, time, timedelta
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from sdsel.core.limits import MEMORY_BUDGET
+from sdsel.core.messages import listing
+from sdsel.core.types import Array, Table
+
+_NOT_NUMBERS = (str, bytes, date, time, timedelta, np.datetime64, np.timedelta64)
+
+
+def is_frame(X: Table) -> bool:
+    """Tell whether `X` is a data frame of any library."""
+    return not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X)
+
+
+def column_labels(X: Table) -> list[Any] | None:
+    """Return a frame's column labels, of whatever type, or None for other tables."""
+    if not is_frame(X):
+        return None
+    return list(X.column_names if hasattr(X, "column_names") else X.columns)
+
+
+def as_table(X: Table) -> Table:
+    """Check that `X` is a non-empty table, whatever its cells hold.
+
+    Frames stay as they are, sparse input becomes CSR or CSC, and the rest an array.
+    """
+    labels = column_labels(X)
+    if labels is not None:
+        if len(set(labels)) < len(labels):
+            repeated = [label for label, n in Counter(labels).items() if n > 1]
+            raise ValueError(
+                f"X has duplicate column names: {listing(repeated)}. Rename them."
+            )
+        if min(X.shape) > 0:
+            return X
+    elif isinstance(X, np.ma.MaskedArray):
+        X = X.astype(float).filled(np.nan)
+    elif isinstance(X, list | tuple):
+        # numpy would turn the numbers beside a text cell into text.
+        array = np.asarray(X)
+        X = np.asarray(X, dtype=object) if array.dtype.kind in "US" else array
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f":
+        return X  # check_array would cost more than transforming a few rows
+    return check_array(
+        X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False
+    )
+
+
+def as_numbers(X: Table, *, finite: bool = True, keep_sparse: bool = False) -> Table:
+    """Convert a checked table to float64, or float32 if that is what it holds.
+
+    The result may share memory with `X`, so it must not be written to. Missing
+    values become NaN, which `finite` refuses.
+    """
+    labels = column_labels(X)
+    if labels is not None:
+        X = _frame_to_array(X)
+    elif sparse.issparse(X):
+        X = X if keep_sparse else densify(X)
+    elif X.dtype.kind not in "biuf":
+        X = np.column_stack([_to_floats(cells, j) for j, cells in enumerate(X.T)])
+    if X.dtype not in (np.float32, np.float64):
+        X = X.astype(np.float64)
+    if finite:
+        require_finite(X, labels)
+    return X
+
+
+def fits_dense(X: Table) -> bool:
+    """Tell whether `X` is dense already or would fit the memory budget if it were."""
+    return not sparse.issparse(X) or 8 * X.shape[0] * X.shape[1] <= MEMORY_BUDGET
+
+
+def densify(X: Table) -> Any:
+    """Return a sparse matrix as an array, within the memory budget."""
+    if not fits_dense(X):
+        raise ValueError(
+            f"This sparse X of {X.shape[0]} x {X.shape[1]} would take more than "
+            f"{MEMORY_BUDGET >> 20} MB as a dense array. Reduce it first, for "
+            "example with TruncatedSVD, or pass X.toarray() if memory allows."
+        )
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def require_finite(X: Table, labels: Sequence[Any] | None = None) -> None:
+    """Refuse NaN and infinity in a float table, and name their columns."""
+    values = X.data if sparse.issparse(X) else X
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite(values.sum()):
+            return
+    if sparse.issparse(X):
+        cells = X.tocoo()
+        columns = np.unique(cells.col[~np.isfinite(cells.data)])
+    else:
+        columns = np.flatnonzero(~np.isfinite(X).all(axis=0))
+    if len(columns):
+        raise ValueError(
+            "Input contains NaN, missing values or infinity in column(s) "
+            f"{listing(labels[j] if labels else j for j in columns)}. "
+            "Impute or drop them first, for example with SimpleImputer."
+        )
+
+
+def take_rows(X: Table, rows: Array) -> Table:
+    """Return some rows of a checked table, in a table of the same kind."""
+    return nw.from_native(X)[rows].to_native() if is_frame(X) else X[rows]
+
+
+def take_columns(X: Table, columns: Array) -> Table:
+    """Return some columns of a checked table, in a table of the same kind."""
+    if is_frame(X):
+        return nw.from_native(X)[:, columns.tolist()].to_native()
+    return X[:, columns]
+
+
+def frame_cells(X: Table) -> Array:
+    """Return a frame as an array in which every cell keeps its meaning."""
+    frame = nw.from_native(X, eager_only=True)
+    if all(dtype.is_numeric() for dtype in frame.schema.dtypes()):
+        return np.asarray(frame.to_numpy())
+    # A common type would turn dates into numbers, or numbers into text.
+    cells = np.empty(frame.shape, dtype=object)
+    for j, column in enumerate(frame.iter_columns()):
+        cells[:, j] = np.fromiter(column.to_list(), dtype=object)
+    return cells
+
+
+def _frame_to_array(X: Table) -> Array:
+    if nw.dependencies.is_pandas_dataframe(X):
+        plain = all(isinstance(t, np.dtype) and t.kind in "iuf" for t in set(X.dtypes))
+    else:
+        dtypes = set(nw.from_native(X).schema.dtypes())
+        plain = all(dtype.is_float() or dtype.is_integer() for dtype in dtypes)
+    frame = nw.from_native(X, eager_only=True)
+    if plain:
+        return np.asarray(X.to_numpy() if hasattr(X, "to_numpy") else frame.to_numpy())
+    return np.array([_column_to_floats(column) for column in frame.iter_columns()]).T
+
+
+def _column_to_floats(column: nw.Series[Any]) -> Array:
+    cells = np.asarray(column.to_numpy())
+    if cells.dtype.kind not in "biuf":
+        cells = np.where(column.is_null().to_numpy(), None, cells.astype(object))
+    if column.dtype.is_temporal():
+        raise _not_a_number(column.name, column[0])
+    return _to_floats(cells, column.name)
+
+
+def _to_floats(cells: Array, label: object) -> Array:
+    if cells.dtype.kind in "biuf":
+        return cells if cells.dtype == np.float32 else cells.astype(np.float64)
+    for cell in cells:
+        if isinstance(cell, _NOT_NUMBERS):
+            raise _not_a_number(label, cell)
+    try:
+        return np.array([np.nan if is_missing(c) else float(c) for c in cells])
+    except TypeError as error:
+        raise TypeError(f"{error}, in column {label!r}.") from None
+
+
+def _not_a_number(label: object, cell: object) -> ValueError:
+    return ValueError(
+        f"Column {label!r} holds text or dates, such as {listing([cell])}, and not "
+        "numbers. Convert or encode it, or leave it out with ManualSelector."
+    )
+
+
+def is_missing(cell: Any) -> bool:
+    """Tell whether a cell is None, NaN, NaT or pandas' NA."""
+    # NA compares as NA, which is neither True nor False.
+    return cell is None or not (
+        (same := cell == cell) is True or same is np.True_ or np.ndim(same)
+    )

@@ -1,0 +1,13 @@
+"""Type aliases."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+#: An array, a nested list, a sparse matrix or a data frame.
+Table: TypeAlias = Any
+#: A scikit-learn estimator. scikit-learn ships no types.
+Estimator: TypeAlias = Any
+Seed: TypeAlias = int | np.random.RandomState | None

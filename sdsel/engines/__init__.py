@@ -1,0 +1,1 @@
+"""Ways to score a batch of column subsets on validation folds."""

@@ -1,0 +1,1 @@
+"""Splits, and the objective that scores subsets on them."""

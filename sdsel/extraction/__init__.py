@@ -1,0 +1,1 @@
+"""Transformers that compute new features."""

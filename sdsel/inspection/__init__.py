@@ -1,0 +1,1 @@
+"""The error of a selection on unseen rows, and plots."""

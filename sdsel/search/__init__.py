@@ -1,0 +1,1 @@
+"""Search strategies, as functions of an objective. They see no data."""

@@ -1,0 +1,1 @@
+"""Transformers that keep some of the features."""
