@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -83,17 +83,14 @@ def _other_labels(X: Table) -> list[Any] | None:
     return [label if type(label) in (int, float) else str(label) for label in labels]
 
 
-_T = TypeVar("_T", bound=Transformer)
-_P = ParamSpec("_P")
+_Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
 
-def all_or_nothing(
-    fit: Callable[Concatenate[_T, _P], _T],
-) -> Callable[Concatenate[_T, _P], _T]:
+def all_or_nothing(fit: _Fit) -> _Fit:
     """Make a ``fit`` start afresh, and leave the estimator unfitted if it raises."""
 
     @functools.wraps(fit)
-    def guarded(self: _T, /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+    def guarded(self: Transformer, *args: Any, **kwargs: Any) -> Transformer:
         self._forget()
         try:
             fit(self, *args, **kwargs)
@@ -104,4 +101,4 @@ def all_or_nothing(
         self._fitted_ = True
         return self
 
-    return guarded
+    return cast(_Fit, guarded)

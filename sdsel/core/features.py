@@ -8,7 +8,7 @@ import numpy as np
 
 from sdsel.core.messages import listing
 from sdsel.core.parameters import is_whole
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Estimator
 
 
 class Columns:
@@ -43,6 +43,23 @@ class Columns:
             )
         return self.names
 
+    def require_same_as(self, fitted: Estimator, subject: str) -> None:
+        """Refuse an estimator that was fitted on other columns."""
+        count = getattr(fitted, "n_features_in_", self.count)
+        names = list(getattr(fitted, "feature_names_in_", ()))
+        if count != self.count or (names and self.names and names != self.names):
+            raise ValueError(
+                f"{subject} was fitted on {count} columns that are not the "
+                f"{self.count} of X, or not in their order."
+            )
+
+    def suggest(self, text: str) -> str:
+        """Return a sentence with the names nearest to a typo, or else the first."""
+        names = self.names or []
+        near = [name for name in names if name.casefold() == text.casefold()]
+        near = near or get_close_matches(text, names)
+        return f"Did you mean {listing(near)}?" if near else f"X has {listing(names)}."
+
     def describe(self, positions: Iterable[int]) -> str:
         """List some columns for a message, by name if they have one."""
         return listing(self.names[j] if self.names else j for j in positions)
@@ -72,12 +89,9 @@ class Columns:
                 f"{parameter} takes positions, column names or a boolean mask, "
                 f"got {item!r}."
             )
-        names = self.require_names(parameter)
+        self.require_names(parameter)
         if item not in self._position_of:
-            near = [name for name in names if name.casefold() == item.casefold()]
-            near = near or get_close_matches(item, names)
-            hint = (
-                f"Did you mean {listing(near)}?" if near else f"X has {listing(names)}."
+            raise ValueError(
+                f"{parameter} names the unknown column {item!r}. {self.suggest(item)}"
             )
-            raise ValueError(f"{parameter} names the unknown column {item!r}. {hint}")
         return self._position_of[item]

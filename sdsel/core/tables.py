@@ -44,7 +44,7 @@ def as_table(X: Table) -> Table:
         if min(X.shape) > 0:
             return X
     elif isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     elif isinstance(X, list | tuple):
         # numpy would turn the numbers beside a text cell into text.
         array = np.asarray(X)
@@ -92,6 +92,11 @@ def densify(X: Table) -> Any:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def dense_floats(X: Table) -> Array:
+    """Return numbers in the one form that kernels are compiled for."""
+    return np.require(densify(X), np.float64, ["C", "W", "A", "E"])
+
+
 def require_finite(X: Table, labels: Sequence[Any] | None = None) -> None:
     """Refuse NaN and infinity in a float table, and name their columns."""
     values = X.data if sparse.issparse(X) else X
@@ -128,6 +133,10 @@ def frame_cells(X: Table) -> Array:
     frame = nw.from_native(X, eager_only=True)
     if all(dtype.is_numeric() for dtype in frame.schema.dtypes()):
         return np.asarray(frame.to_numpy())
+    if all(
+        dtype.is_numeric() or dtype == nw.Boolean for dtype in frame.schema.dtypes()
+    ):
+        return _frame_to_array(X)
     # A common type would turn dates into numbers, or numbers into text.
     cells = np.empty(frame.shape, dtype=object)
     for j, column in enumerate(frame.iter_columns()):
@@ -150,7 +159,7 @@ def _frame_to_array(X: Table) -> Array:
 def _column_to_floats(column: nw.Series[Any]) -> Array:
     cells = np.asarray(column.to_numpy())
     if cells.dtype.kind not in "biuf":
-        cells = np.where(column.is_null().to_numpy(), None, cells.astype(object))
+        cells = np.where(column.is_null().to_numpy(), np.nan, cells.astype(object))
     if column.dtype.is_temporal():
         raise _not_a_number(column.name, column[0])
     return _to_floats(cells, column.name)

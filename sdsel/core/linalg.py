@@ -1,0 +1,61 @@
+"""Numerics that engines and extractors share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sdsel.core.limits import blocks
+from sdsel.core.tables import densify
+from sdsel.core.types import Array, Table
+
+#: The numbers in a block of rows, few enough to stay in cache.
+_BLOCK_CELLS = 2**18
+
+
+def centre(X: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    """Return the rows less their mean, and that mean less the first row.
+
+    Subtracting a row first is exact on shifted data, and leaves a constant column
+    exactly zero.
+    """
+    centred = np.subtract(X, X[0], dtype=np.float64)
+    mean = (
+        centred.mean(axis=0) if weights is None else weights @ centred / weights.sum()
+    )
+    centred -= mean
+    return centred, mean
+
+
+def sums_of_squares(X: Array) -> Array:
+    """Return each column's sum of squares."""
+    return np.asarray(np.einsum("ij,ij->j", X, X))
+
+
+def centred_blocks(
+    X: Table, origin: Array, min_rows: int = 1
+) -> Iterator[tuple[slice, Array]]:
+    """Yield blocks of rows less `origin`, in float64, in one reused buffer."""
+    parts = blocks(X.shape[0], max(_BLOCK_CELLS // X.shape[1], min_rows))
+    order: Any = "F" if isinstance(X, np.ndarray) and np.isfortran(X) else "C"
+    buffer = np.empty((-(-X.shape[0] // len(parts)), X.shape[1]), order=order)
+    for rows in parts:
+        block = buffer[: rows.stop - rows.start]
+        np.subtract(densify(X[rows]), origin, out=block)
+        yield rows, block
+
+
+def project(X: Table, mean: Array, weights: Array) -> Array:
+    """Return ``(X - mean) @ weights``, computed in float64, in the type of `X`."""
+    result = np.empty((X.shape[0], weights.shape[1]), dtype=X.dtype)
+    # Each block reads all the weights, so it should not be much smaller than they are.
+    for rows, block in centred_blocks(X, mean, min(weights.shape[1], 256)):
+        np.matmul(block, weights, out=result[rows], casting="same_kind")
+    return result
+
+
+def leading_signs(rows: Array) -> Array:
+    """Return the sign of each row's largest entry, the first if some nearly tie."""
+    sizes = np.abs(rows)
+    leading = (sizes >= sizes.max(axis=1, keepdims=True) * (1 - 1e-9)).argmax(axis=1)
+    return np.asarray(np.sign(rows[np.arange(len(rows)), leading]))

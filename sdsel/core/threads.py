@@ -1,0 +1,83 @@
+"""Threads for kernels that release the GIL."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import joblib
+from joblib.parallel import get_active_backend
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+def count_jobs(n_jobs: int | None) -> int:
+    """Resolve `n_jobs` as joblib does, but to 1 inside another parallel loop."""
+    backend, _ = get_active_backend()
+    if backend.nesting_level and getattr(backend, "supports_sharedmem", False):
+        return 1
+    return int(joblib.effective_n_jobs(n_jobs))
+
+
+class Threads:
+    """The threads of one ``fit``, as many as joblib grants and the machine has.
+
+    A ``joblib.Parallel`` call polls for its results every 10 ms, which is longer
+    than most search steps, so the threads are kept in a pool of their own.
+    """
+
+    def __init__(self, n_jobs: int | None) -> None:
+        jobs = count_jobs(n_jobs)
+        self.count = 1 if jobs == 1 else min(jobs, joblib.cpu_count())
+        self._pool = ThreadPoolExecutor(self.count - 1) if self.count > 1 else None
+        self._queues: list[list[int]] = []
+
+    @property
+    def idle(self) -> bool:
+        """Whether a thread might be free, so that cutting work finer would help."""
+        return self._pool is not None and not any(self._queues)
+
+    def map(
+        self,
+        function: Callable[[_Item], _Result],
+        items: Sequence[_Item],
+        *,
+        parallel: bool = True,
+    ) -> list[_Result]:
+        """Apply a function to each item, in order. Calls may nest.
+
+        The caller works too and free threads join it, so nobody waits for a thread
+        that has not started.
+        """
+        if self._pool is None or not parallel or len(items) < 2:
+            return [function(item) for item in items]
+        waiting = list(reversed(range(len(items))))
+        results: dict[int, _Result] = {}
+
+        def work() -> None:
+            try:
+                while (index := _pop(waiting)) is not None:
+                    results[index] = function(items[index])
+            finally:
+                waiting.clear()  # after an error or Ctrl-C, the others stop too
+
+        self._queues = [*filter(None, self._queues), waiting]
+        n_helpers = min(self.count, len(items)) - 1
+        helpers = [self._pool.submit(work) for _ in range(n_helpers)]
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        return [results[index] for index in range(len(items))]
+
+    def close(self) -> None:
+        """Let the threads end."""
+        if self._pool is not None:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _pop(waiting: list[int]) -> int | None:
+    try:
+        return waiting.pop()
+    except IndexError:
+        return None

@@ -1,0 +1,112 @@
+"""Judging subsets by a figure computed on all rows, with no estimator or split."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from sdsel.core.linalg import centre, sums_of_squares
+from sdsel.core.tables import take_columns
+from sdsel.core.types import Array, Table
+from sdsel.engines.refit import RefitEngine
+
+Criterion = Callable[[Table, Array], float]
+#: A correlation matrix whose pivot falls below this is singular but for rounding.
+_SINGULAR = 1e-12
+
+
+class CriterionEngine(RefitEngine):
+    """Computes a criterion on each subset."""
+
+    name = "criterion"
+
+
+@dataclass
+class CallableTrials:
+    """A user's ``f(X_subset, y)``."""
+
+    function: Criterion
+    X: Table
+    y: Array
+    n_panels = 1
+
+    def judge(self, panel: int) -> Callable[[Array], float]:
+        return lambda subset: self.function(
+            take_columns(self.X, np.sort(subset)), self.y
+        )
+
+
+class SeparabilityTrials:
+    """A named measure of how far apart Gaussian classes lie."""
+
+    n_panels = 1
+
+    def __init__(self, name: str, X: Array, codes: Array) -> None:
+        X, _ = centre(X)
+        # Both measures ignore scale, and unit columns keep the numbers in range.
+        X /= np.where(X.any(axis=0), abs(X).max(axis=0), 1.0)
+        self.name, self.residuals, means = name, [], []
+        for code in range(codes.max() + 1):
+            rows = X[codes == code]
+            residuals, mean = centre(rows)
+            self.residuals.append(residuals)
+            means.append(rows[0] + mean)
+        self.means, self.counts = np.array(means), np.bincount(codes)
+        narrow = len(means) * X.shape[1] <= 4 * len(X)
+        self.scatters = np.array([r.T @ r for r in self.residuals]) if narrow else None
+
+    def judge(self, panel: int) -> Callable[[Array], float]:
+        return partial(self._measure, NAMED_CRITERIA[self.name])
+
+    def _measure(
+        self, measure: Callable[[Array, Array, Array], float], subset: Array
+    ) -> float:
+        if self.scatters is None:
+            scatters = np.array([r[:, subset].T @ r[:, subset] for r in self.residuals])
+        else:
+            scatters = self.scatters[:, subset[:, None], subset]
+        return measure(self.means[:, subset], scatters, self.counts)
+
+
+def _fisher(means: Array, scatters: Array, counts: Array) -> float:
+    """Return the trace of the inverse within-class scatter times the between."""
+    between = means.T * np.sqrt(counts)  # the rows were centred
+    whitened = np.linalg.solve(_factorise(scatters.sum(axis=0)), between)
+    return float(sums_of_squares(whitened).sum())
+
+
+def _bhattacharyya(means: Array, scatters: Array, counts: Array) -> float:
+    """Return the Bhattacharyya distance, averaged over the pairs of classes."""
+    covariances = scatters / np.maximum(counts - 1, 1)[:, None, None]
+    own = _half_log_determinants(_factorise(covariances))
+    distances = []
+    for i in range(1, len(means)):
+        factors = _factorise((covariances[:i] + covariances[i]) / 2)
+        gaps = np.linalg.solve(factors, (means[:i] - means[i])[..., None])
+        shapes = _half_log_determinants(factors) - (own[:i] + own[i]) / 2
+        distances.append(np.square(gaps).sum(axis=(1, 2)) / 8 + shapes)
+    return float(np.concatenate(distances).mean())
+
+
+def _factorise(matrices: Array) -> Array:
+    with suppress(np.linalg.LinAlgError):
+        factors = np.linalg.cholesky(matrices)
+        if (_diagonals(factors) ** 2 > _SINGULAR * _diagonals(matrices)).all():
+            return factors
+    raise np.linalg.LinAlgError(
+        "The criterion is undefined where the within-class covariance is singular: "
+        "these columns are collinear, constant in a class, or outnumber the rows."
+    )
+
+
+def _diagonals(matrices: Array) -> Array:
+    return np.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+def _half_log_determinants(factors: Array) -> Array:
+    return np.asarray(np.log(_diagonals(factors)).sum(axis=-1))
+
+
+NAMED_CRITERIA = {"fisher": _fisher, "bhattacharyya": _bhattacharyya}

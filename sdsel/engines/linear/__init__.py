@@ -1,0 +1,1 @@
+"""Gaussian and least-squares models, scored by updating a Cholesky factor."""

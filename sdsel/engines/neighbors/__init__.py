@@ -1,0 +1,1 @@
+"""Nearest neighbours, for many subsets in one pass over the rows."""

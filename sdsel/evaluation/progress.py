@@ -1,0 +1,85 @@
+"""The progress bar."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from sdsel.engines.base import Engine
+from sdsel.engines.fast import FastEngine
+
+_FORMAT = "{l_bar}{bar}| {n:.0f}/{total} subsets [{elapsed}<{remaining}{postfix}]"
+
+
+class Progress:
+    """What a search reports as it goes. This base shows nothing."""
+
+    def expect(self, count: int) -> None:
+        """Announce that about this many more subsets will be scored."""
+
+    def advance(self, count: float) -> None:
+        """Count part of the current batch as done. Any thread may call this."""
+
+    def finish_batch(self, count: int, best: float) -> None:
+        """Count a whole batch as done, and note the best score so far."""
+
+
+class Bar(Progress):
+    """A bar for a terminal or a notebook, with the time left and the best score."""
+
+    def __init__(self, title: str) -> None:
+        from tqdm.auto import tqdm  # slow to import
+
+        self.bar = tqdm(
+            desc=title,
+            total=1,
+            smoothing=0.1,
+            bar_format=_FORMAT,
+        )
+        self._expected = self._finished = 0
+        self._lock = threading.Lock()
+
+    def expect(self, count: int) -> None:
+        self._expected += count
+        first = self.bar.total == 1
+        self._resize(self._expected)
+        if first:
+            self.bar.refresh()
+
+    def advance(self, count: float) -> None:
+        with self._lock:
+            self.bar.update(min(count, self.bar.total - self.bar.n))
+
+    def finish_batch(self, count: int, best: float) -> None:
+        self._finished += count
+        self._resize(self._expected)
+        self.bar.set_postfix_str(f"best score {best:.4g}", refresh=False)
+        self.bar.update(self._finished - self.bar.n)
+
+    def complete(self) -> None:
+        """Fill the bar, even if the search stopped early."""
+        self._resize(0)
+
+    def _resize(self, total: int) -> None:
+        self.bar.total = max(total, self._finished, 1)
+        if hasattr(self.bar, "container"):  # a notebook's widget has its own maximum
+            self.bar.container.children[1].max = self.bar.total
+
+
+@contextmanager
+def show_progress(title: str, engine: Engine, verbose: int) -> Iterator[Progress]:
+    """Show a bar and the engine's notices, if `verbose`."""
+    if not verbose:
+        yield Progress()
+        return
+    if engine.notice:
+        print(f"{title}: {engine.notice}")
+    progress = Bar(title)
+    engine.tick = progress.advance
+    with progress.bar, ExitStack() as stack:
+        if isinstance(engine, FastEngine):
+            from sdsel.core.compiled import when_compiling
+
+            notice = f"{title}: Compiling the {engine.name} engine, once for all runs."
+            stack.enter_context(when_compiling(lambda: progress.bar.write(notice)))
+        yield progress
+        progress.complete()

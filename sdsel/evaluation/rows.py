@@ -1,0 +1,80 @@
+"""Pairing the data with its targets, and checking the user's validation set."""
+
+import numpy as np
+
+from sdsel.core.messages import listing, warn
+from sdsel.core.targets import encode_classes, read_targets, require_labels
+from sdsel.core.types import Array, Table
+from sdsel.engines.folds import Rows
+
+
+def read_rows(
+    X: Table,
+    y: object,
+    X_val: Table = None,
+    y_val: object = None,
+    *,
+    classify: bool,
+    suspect_counts: bool = False,
+) -> tuple[Rows, Rows, Array | None]:
+    """Return the rows, the validation rows (the same if none) and their classes."""
+    targets = read_targets(y, X.shape[0])
+    held = targets if X_val is None else read_targets(y_val, X_val.shape[0], "y_val")
+    X_val = X if X_val is None else X_val
+    if not classify:
+        if len(targets) < 2:
+            raise ValueError(
+                "Cannot validate on 1 sample: at least two rows are needed."
+            )
+        return _quantities(X, targets, "y"), _quantities(X_val, held, "y_val"), None
+    classes, codes = encode_classes(targets, suspect_counts=suspect_counts)
+    if held is targets:
+        rows = Rows(X, targets, codes)
+        return rows, rows, classes
+    classes = _with_validation_classes(classes, held)
+    return (
+        Rows(X, targets, np.searchsorted(classes, targets)),
+        Rows(X_val, held, np.searchsorted(classes, held)),
+        classes,
+    )
+
+
+def warn_if_untransformed(X: Table, X_val: Table) -> None:
+    """Warn if most columns of `X_val` are on another scale than those of `X`."""
+    if not (isinstance(X, np.ndarray) and X.dtype.kind == X_val.dtype.kind == "f"):
+        return
+    typical, spread = np.median(X_val, axis=0), np.ptp(X_val, axis=0)
+    outside = (typical < X.min(axis=0)) | (typical > X.max(axis=0))
+    squeezed = (len(X_val) >= 10) & (spread > 0) & (spread < X.std(axis=0) / 3)
+    if np.mean(outside | squeezed) > 0.5:
+        warn(
+            "X_val lies far outside the range of X, or on another scale, in most "
+            "columns. A Pipeline transforms X_val only with metadata routing on and "
+            "transform_input=['X_val']."
+        )
+
+
+def _quantities(X: Table, y: Array, name: str) -> Rows:
+    if y.dtype.kind not in "biuf":
+        raise ValueError(
+            f"A regressor needs numbers, but {name} holds {listing(y.ravel()[:1])}. "
+            "To predict classes, select with a classifier."
+        )
+    y = y.astype(np.float64)
+    return Rows(X, y, y)
+
+
+def _with_validation_classes(classes: Array, y_val: Array) -> Array:
+    require_labels(y_val, "y_val")
+    if (classes.dtype.kind in "US") != (y_val.dtype.kind in "US"):
+        raise ValueError(
+            f"y has labels such as {listing(classes[:1])}, but y_val such as "
+            f"{listing(y_val[:1])}. Give both the same type."
+        )
+    unseen = np.setdiff1d(y_val, classes)
+    if len(unseen):
+        warn(
+            f"y_val has class {listing(unseen)}, which y lacks. Those rows count as "
+            "wrong."
+        )
+    return np.union1d(classes, unseen)

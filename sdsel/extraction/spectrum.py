@@ -1,0 +1,143 @@
+"""The principal axes of a table: as exact as a centred SVD, and faster where safe."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from sdsel.core.linalg import centre, centred_blocks, sums_of_squares
+from sdsel.core.redundancy import require_variation
+from sdsel.core.tables import require_finite
+from sdsel.core.types import Array
+
+#: Squaring the data leaves errors of 1e-16 of the largest variance. Components above
+#: this share of it keep ten digits.
+_LEAST_SAFE_SHARE = 1e-6
+_EPS = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The leading axes of the centred, and perhaps standardised, columns."""
+
+    mean: Array
+    #: What each centred column was multiplied by. It is 0 for a constant one.
+    scale: Array
+    #: Each axis's sum of squares, descending, and that of all the data.
+    squares: Array
+    total: float
+    #: (axis, column), orthonormal.
+    axes: Array
+    #: The varying columns that are too small to tell from rounding noise.
+    lost: Array
+
+
+def decompose(
+    X: Array,
+    count: Callable[[Array], int] = len,
+    *,
+    standardise: bool = False,
+    labels: Sequence[Any] | None = None,
+) -> Spectrum:
+    """Find the principal axes of a float table, never beyond its numerical rank.
+
+    `count` says how many to keep, given their shares of the variance. With
+    `standardise`, each varying column is first scaled to a sum of squares of 1.
+    """
+    (n_rows, n_columns), eps = X.shape, float(np.finfo(X.dtype).eps)
+    if n_rows < 2:
+        raise ValueError("Cannot find axes in 1 sample: at least two rows are needed.")
+    tall = n_rows >= n_columns
+    with np.errstate(over="ignore", invalid="ignore"):
+        if tall:
+            mean, scatter, drift = _scatter(X)
+            squares = scatter.diagonal().clip(min=0)
+        else:
+            centred, mean = centre(X)
+            mean, squares, drift = (
+                mean + X[0],
+                sums_of_squares(centred),
+                np.zeros(n_columns),
+            )
+    if not np.isfinite(squares.sum()):
+        require_finite(X, labels)
+        raise ValueError("X has values whose squares overflow float64. Rescale it.")
+
+    # The noise that rounding the input has left in each column, as a length.
+    noise = 4 * eps * np.hypot(np.sqrt(squares), np.sqrt(n_rows) * mean)
+    varying = squares > (noise**2 if standardise else 0)
+    require_variation(~varying)
+    scale = varying / (np.sqrt(np.where(varying, squares, 1)) if standardise else 1.0)
+    noise *= scale * (1 + np.sqrt(n_columns / n_rows))
+    total = float(squares @ scale**2)
+
+    if tall:
+        gram = (scatter * scale * scale[:, None])[np.ix_(varying, varying)]
+    else:
+        if standardise:
+            centred *= scale
+        gram = centred @ centred.T
+    values, vectors = np.linalg.eigh(gram)
+    most = min(n_rows - 1, np.count_nonzero(varying))
+    values, vectors = values[::-1][:most], vectors.T[::-1]
+    n_kept = min(count(values.clip(min=0) / total), most)
+    safe = _LEAST_SAFE_SHARE * (values[0] + drift @ scale**2)
+    if values[n_kept - 1] > max(safe, noise.max() ** 2):
+        values, lost = values[:n_kept], np.zeros(n_columns, dtype=bool)
+        if tall:
+            axes = np.zeros((n_kept, n_columns))
+            axes[:, varying] = vectors[:n_kept]
+        else:
+            axes = (vectors[:n_kept] / np.sqrt(values)[:, None]) @ centred
+    else:
+        root = _triangle(X, mean) * scale if tall else centred
+        values, axes, lost = _singular_axes(root, noise, n_rows)
+        n_kept = min(count(values / total), most)
+        lost &= varying & (n_kept >= len(values))
+        values, axes = values[:n_kept], axes[:n_kept] * varying
+    return Spectrum(mean, scale, values, total, axes, np.flatnonzero(lost))
+
+
+def _scatter(X: Array) -> tuple[Array, Array, Array]:
+    """Return the mean, the scatter matrix, and how much its diagonal had to cancel."""
+    sample = X[:: len(X) // 256 + 1]
+    offsets, origin = centre(sample)
+    origin += sample[0]
+    near_zero = (origin**2 * len(sample) <= 16 * sums_of_squares(offsets)).all()
+    if near_zero and X.dtype == np.float64 and X.flags.forc:
+        origin, products, sums = np.zeros_like(origin), X.T @ X, np.ones(len(X)) @ X
+    else:
+        products, sums = np.zeros((X.shape[1],) * 2), np.zeros(X.shape[1])
+        for _, block in centred_blocks(X, origin, 4 * X.shape[1]):
+            products += block.T @ block
+            sums += np.ones(len(block)) @ block
+    cancelled = np.outer(sums, sums / len(X))
+    return origin + sums / len(X), products - cancelled, cancelled.diagonal()
+
+
+def _triangle(X: Array, mean: Array) -> Array:
+    """Return the triangular QR factor of the centred rows, a block at a time."""
+    # A leading column of ones takes up whatever rounding has left of the mean.
+    triangle = np.empty((0, X.shape[1] + 1))
+    for _, block in centred_blocks(X, mean, 4 * X.shape[1]):
+        rows = np.column_stack([np.ones(len(block)), block])
+        triangle = np.asarray(np.linalg.qr(np.concatenate([triangle, rows]), mode="r"))
+    return triangle[1:, 1:]
+
+
+def _singular_axes(
+    root: Array, noise: Array, n_rows: int
+) -> tuple[Array, Array, Array]:
+    """Return the squares and axes that stand out from rounding, and what they miss."""
+    vectors, lengths, _ = linalg.svd(root.T, full_matrices=False, check_finite=False)
+    axes = vectors.T
+    from_input = np.sqrt(np.square(axes) @ noise**2)
+    from_svd = 8 * _EPS * np.sqrt(max(n_rows, root.shape[1])) * lengths[0]
+    real = lengths > np.maximum(from_input, from_svd)
+    if not real.any():
+        raise ValueError("All columns of X are constant, except for rounding noise.")
+    squares, axes = lengths[real] ** 2, axes[real]
+    own = sums_of_squares(root)
+    return squares, axes, (own <= from_svd**2) | (squares @ np.square(axes) < own / 2)

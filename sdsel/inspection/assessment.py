@@ -1,0 +1,114 @@
+"""The result of :func:`sdsel.assess`, and its report."""
+
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from sdsel.core.messages import listing
+from sdsel.core.types import Array
+
+_CONFIDENCE = 0.9
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Assessment:
+    """What repeating a selection inside outer folds showed. Print it for a report.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (n_folds,)
+        The selection's score on rows that it never saw.
+    baseline_scores : ndarray of shape (n_folds,)
+        The score of all features on the same rows. NaN if the estimator failed.
+    selection_scores : ndarray of shape (n_folds,)
+        What each search claimed, by its own estimator and scoring. NaN if it has none.
+    n_features : ndarray of shape (n_folds,)
+        How many features or components each fold kept.
+    frequency : ndarray of shape (n_features_in,) or None
+        The share of the folds that chose each feature. None for a projection.
+    stability : float
+        Nogueira's index: 1 if all folds agree, and near 0 for random choices. NaN for
+        a projection or a single fold.
+    feature_names : ndarray of shape (n_features_in,)
+        The input's names, or ``x0, x1, ...``.
+    measure : str
+        What the scores are, such as "1-NN error".
+    is_accuracy : bool
+        Whether one minus a score is an error rate, which the report then shows.
+    held_out_ratio : float
+        Validation rows per training row in the outer folds.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sdsel import ForwardSelector, assess
+    >>> result = assess(ForwardSelector(), *load_wine(return_X_y=True), random_state=0)
+    >>> bool(result.scores.mean() > result.baseline_scores.mean())
+    True
+    """
+
+    scores: Array
+    baseline_scores: Array
+    selection_scores: Array
+    n_features: Array
+    frequency: Array | None
+    stability: float
+    feature_names: Array
+    measure: str
+    is_accuracy: bool
+    held_out_ratio: float
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{self.measure}, mean +/- standard deviation of {len(self.scores)} outer "
+            "folds"
+        ]
+        for label, figures in self._figures().items():
+            lines.append(f"  {label:<31}{figures.mean():.3f} +/- {figures.std():.3f}")
+        fewest, most = self.n_features.min(), self.n_features.max()
+        kept = f"{fewest}" if fewest == most else f"{fewest} to {most}"
+        if self.frequency is None:
+            notes = [f"Kept {kept} components of {len(self.feature_names)} features."]
+        else:
+            order = np.argsort(-self.frequency, kind="stable")
+            usual = self.feature_names[order[self.frequency[order] > 0.5]]
+            notes = [
+                f"Kept {kept} of {len(self.feature_names)} features, with stability "
+                f"{self.stability:.2f} (1 is always the same choice, 0 is chance).",
+                f"Chosen by most folds: {listing(usual, 8) or 'none'}.",
+            ]
+        notes.append(self._verdict())
+        return "\n".join(lines + [textwrap.fill(note, 80) for note in notes])
+
+    def _figures(self) -> dict[str, Array]:
+        """Return the scores that exist, as errors where those are defined."""
+        named = {
+            "reduced, on unseen rows": self.scores,
+            "all features, on unseen rows": self.baseline_scores,
+            "claimed by the search": self.selection_scores,
+        }
+        return {
+            label: 1 - scores if self.is_accuracy else scores
+            for label, scores in named.items()
+            if not np.isnan(scores).any()
+        }
+
+    def _verdict(self) -> str:
+        gains, n_folds = self.scores - self.baseline_scores, len(self.scores)
+        if np.isnan(gains).any():
+            return (
+                "There is nothing to compare with: the estimator fails on all features."
+            )
+        if n_folds < 2:
+            return "One outer fold cannot tell whether selection helped."
+        # Nadeau and Bengio's correction, as the folds share training rows.
+        error = gains.std(ddof=1) * np.sqrt(1 / n_folds + self.held_out_ratio)
+        margin = stats.t.ppf((1 + _CONFIDENCE) / 2, n_folds - 1) * error
+        gain = gains.mean()
+        side = "worse" if gain < 0 else "better"
+        figures = f"{abs(gain):.3f} {side} than all features, give or take {margin:.3f}"
+        if abs(gain) <= margin + 1e-12:
+            return f"Selection made no clear difference: {figures}."
+        return f"Selection {'helped' if gain > 0 else 'hurt'}: {figures}."

@@ -1,0 +1,160 @@
+"""The plot of classes in the first components."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from sdsel.core.tables import as_numbers, as_table, take_columns
+from sdsel.core.targets import could_be_labels, read_targets
+from sdsel.core.types import Array, Estimator, Table
+from sdsel.inspection.plotting import AS_TEXT, Display, literal
+
+_MARKERS = "os^D"
+_N_COLOURS = 10
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ProjectionDisplay(Display):
+    """The classes in the first two components, or a histogram if there is only one.
+
+    Make one with :meth:`from_estimator`.
+
+    Parameters
+    ----------
+    points : ndarray of shape (n_samples, 1) or (n_samples, 2)
+        The projected rows.
+    names : list of str
+        The label of each component.
+    y : ndarray of shape (n_samples,), default=None
+        The classes, or a quantity to show as a colour scale. Beyond 40 classes there
+        is no legend.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sdsel import LDA, ProjectionDisplay
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ProjectionDisplay.from_estimator(LDA().fit(X, y), X, y).ax_.get_xlabel()
+    'lda0 (99%)'
+    """
+
+    points: Array
+    names: list[str]
+    y: Array | None = None
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Estimator,
+        X: Table,
+        y: Any = None,
+        *,
+        ax: Any = None,
+        **style: Any,
+    ) -> Self:
+        """Project some rows and plot them.
+
+        Parameters
+        ----------
+        estimator : transformer or Pipeline
+            A fitted transformer.
+        X : array-like or data frame of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,), default=None
+            Their classes.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        **style : dict
+            Passed to ``scatter``, or to ``hist`` for one component.
+
+        Returns
+        -------
+        ProjectionDisplay
+            The drawn display.
+        """
+        points = as_numbers(
+            take_columns(
+                output := as_table(estimator.transform(X)),
+                np.arange(min(2, output.shape[1])),
+            )
+        )
+        names = [literal(name) for name in estimator.get_feature_names_out()[:2]]
+        last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+        if hasattr(last, "explained_variance_ratio_"):
+            shares = last.explained_variance_ratio_
+            names = [
+                f"{name} ({share:.0%})"
+                for name, share in zip(names, shares, strict=False)
+            ]
+        y = None if y is None else read_targets(y, len(points))
+        return cls(points=points, names=names, y=y).plot(ax, **style)
+
+    def plot(self, ax: Any = None, **style: Any) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        **style : dict
+            Passed to ``scatter``, or to ``hist`` for one component.
+
+        Returns
+        -------
+        ProjectionDisplay
+            Itself.
+        """
+        ax, points = self._axes(ax), self.points
+        y = np.zeros(len(points)) if self.y is None else self.y
+        classes, codes = np.unique(y, return_inverse=True)
+        flat = points.shape[1] == 1
+        ax.set_xlabel(self.names[0], **AS_TEXT)
+        ax.set_ylabel("rows" if flat else self.names[1], **AS_TEXT)
+        dots = {
+            "s": np.clip(12_000 / len(points), 3, 24),
+            "alpha": 0.7,
+            "linewidths": 0,
+        }
+        if len(classes) > len(_MARKERS) * _N_COLOURS or not could_be_labels(y):
+            values = y if y.dtype.kind in "iuf" else codes
+            if flat:
+                ax.scatter(points[:, 0], values, **dots | style)
+                ax.set_ylabel("y")
+            else:
+                self.figure_.colorbar(
+                    ax.scatter(*points.T, c=values, **dots | style), ax=ax, label="y"
+                )
+            return self
+
+        handles, edges = [], np.histogram_bin_edges(points[:, 0], 30)
+        for code in range(len(classes)):
+            rows, colour = points[codes == code], {"color": f"C{code % _N_COLOURS}"}
+            if flat:
+                bars = {"bins": edges, "alpha": 0.5, "histtype": "stepfilled"}
+                handles.append(ax.hist(rows[:, 0], **bars | colour | style)[2][0])
+            else:
+                marker = {"marker": _MARKERS[code // _N_COLOURS]}
+                handles.append(ax.scatter(*rows.T, **dots | marker | colour | style))
+        if self.y is not None:
+            legend = ax.legend(
+                handles,
+                ["class"] * len(classes),
+                loc="upper left",
+                bbox_to_anchor=(1, 1),
+                ncols=-(-len(classes) // 20),
+                markerscale=np.sqrt(36 / dots["s"]),
+                frameon=False,
+            )
+            # Set afterwards, as some releases hide a label that starts with "_".
+            for text, label in zip(legend.get_texts(), classes, strict=True):
+                text.set(text=literal(label, 24), **AS_TEXT)
+        return self

@@ -1,0 +1,57 @@
+"""Searches over subsets that are drawn at random, or listed in full."""
+
+from collections.abc import Iterator
+from itertools import chain, combinations, islice
+
+import numpy as np
+
+from sdsel.core.batches import NOTHING, Subsets, as_masks
+from sdsel.core.types import Array
+from sdsel.evaluation.objective import Objective
+from sdsel.evaluation.scores import best_of
+from sdsel.search.space import Search, Space, Step
+
+#: The most table cells in one batch of a listing.
+_BATCH_CELLS = 2**15
+
+
+def random_search(
+    objective: Objective, space: Space, n_subsets: int, random: np.random.Generator
+) -> Search:
+    """Score distinct subsets whose sizes are uniform over the allowed ones."""
+    batch = Subsets.from_masks(draw_masks(space, n_subsets, random))
+    objective.progress.expect(len(batch))
+    yield Step("random", objective.score(batch))
+
+
+def exhaustive(objective: Objective, space: Space) -> Search:
+    """Score every subset of each allowed size, and report the best of the size."""
+    objective.progress.expect(space.count())
+    for size in space.sizes:
+        best = best_of(objective.score(batch).best() for batch in _listing(space, size))
+        assert best is not None
+        yield Step("exhaustive", best)
+
+
+def draw_masks(space: Space, count: int, random: np.random.Generator) -> Array:
+    """Draw `count` distinct subsets as boolean rows, or all if there are no more."""
+    if space.count() <= count:
+        batches = chain.from_iterable(_listing(space, size) for size in space.sizes)
+        return np.concatenate([as_masks(b.items, space.n_units) for b in batches])
+    free, drawn = space.free, dict[bytes, Array]()
+    while len(drawn) < count:
+        n_rows = min(count, 2 * (count - len(drawn)) + 8)
+        sizes = random.integers(space.sizes.start, space.sizes.stop, (n_rows, 1))
+        masks = np.ones((n_rows, space.n_units), dtype=bool)
+        chosen = np.arange(len(free)) < sizes - len(space.fixed)
+        masks[:, free] = random.permuted(chosen, axis=1)
+        drawn |= {mask.tobytes(): mask for mask in masks}
+    return np.array(list(drawn.values())[:count])
+
+
+def _listing(space: Space, size: int) -> Iterator[Subsets]:
+    """List in dictionary order, in which engines reuse what neighbours share."""
+    fixed = tuple(space.fixed.tolist())
+    choices = combinations(space.free.tolist(), size - len(fixed))
+    while rows := [fixed + c for c in islice(choices, _BATCH_CELLS // size + 1)]:
+        yield Subsets(NOTHING, np.array(rows, dtype=np.intp))

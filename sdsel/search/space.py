@@ -1,0 +1,63 @@
+"""What a search may choose from, and what it reports."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sdsel.core.batches import Additions, Removals
+from sdsel.core.types import Array
+from sdsel.evaluation.scores import Scores
+
+
+@dataclass(frozen=True)
+class Space:
+    """Subsets of the units 0 to ``n_units - 1`` that contain the `fixed` ones."""
+
+    n_units: int
+    fixed: Array
+    #: The sizes that may be returned.
+    sizes: range
+
+    @property
+    def floor(self) -> int:
+        """The smallest size that a subset can have."""
+        return max(len(self.fixed), 1)
+
+    @property
+    def free(self) -> Array:
+        """The units that are not fixed."""
+        return self.additions(self.fixed).items
+
+    def additions(self, subset: Array) -> Additions:
+        """Ask about every unit that can join a subset, lowest first."""
+        outside = np.ones(self.n_units, dtype=bool)
+        outside[subset] = False
+        return Additions(subset, outside.nonzero()[0])
+
+    def removals(self, subset: Array) -> Removals:
+        """Ask about every unit that can leave a subset, lowest first."""
+        loose = np.zeros(self.n_units, dtype=bool)
+        loose[subset] = True
+        loose[self.fixed] = False
+        return Removals(subset, loose.nonzero()[0])
+
+    def count(self) -> int:
+        """Count the subsets of the allowed sizes."""
+        n_free, total, ways = self.n_units - len(self.fixed), 0, 1
+        for chosen in range(self.sizes[-1] - len(self.fixed) + 1):
+            total += ways * (chosen + len(self.fixed) in self.sizes)
+            ways = ways * (n_free - chosen) // (chosen + 1)
+        return total
+
+
+class Step(NamedTuple):
+    """A stage of a search: the name of its move, and its rows of the history."""
+
+    move: str
+    rows: Scores
+
+
+#: A search is a generator, so that whoever runs it can stop between steps.
+Search = Iterator[Step]

@@ -1,0 +1,92 @@
+"""Keeping the chosen columns of a table."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sdsel.core.base import Transformer
+from sdsel.core.features import Columns
+from sdsel.core.tables import frame_cells, is_frame, take_columns
+from sdsel.core.types import Array, Table
+
+
+class Selector(SelectorMixin, Transformer):
+    """A transformer whose output is some of its input's columns, in their order."""
+
+    support_: Array
+    selected_: Array
+    n_features_to_select_: int
+
+    def transform(self, X: Table) -> Table:
+        """Keep the selected columns.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The columns that ``fit`` saw.
+
+        Returns
+        -------
+        array, sparse matrix or data frame of shape (n_samples, n_selected)
+            Sparse input stays sparse. With ``set_output``, the columns of a frame
+            keep their types.
+        """
+        check_is_fitted(self)
+        X = self._match_columns(X)
+        self._read_numbers(X)
+        kept = take_columns(X, np.flatnonzero(self.support_))
+        if is_frame(kept) and not isinstance(kept, self._output_type()):
+            return frame_cells(kept)
+        return kept
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _read_numbers(self, X: Table) -> Table:
+        """Check the cells of a table as ``fit`` does, and return what it works on."""
+        return X
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        return self.support_
+
+    def _outcome(self) -> str:
+        count = self.n_features_to_select_
+        return f"{count} feature{'s' * (count != 1)}"
+
+    def _columns(self) -> Columns:
+        return Columns(self.n_features_in_, getattr(self, "feature_names_in_", None))
+
+    def _selection(self, selected: Array) -> dict[str, Any]:
+        """Return the fitted attributes that every selector has."""
+        support = np.zeros(self.n_features_in_, dtype=bool)
+        support[selected] = True
+        return {
+            "support_": support,
+            "selected_": selected,
+            "n_features_to_select_": len(selected),
+        }
+
+    def _output_type(self) -> type:
+        """Return the kind of table that ``set_output`` asks for.
+
+        scikit-learn has no public way to read that setting, so see what it does.
+        """
+        probe = _Probe()
+        probe.__dict__.update(vars(self))
+        return type(probe.transform(None))
+
+
+class _Probe(TransformerMixin):
+    def transform(self, X: None) -> Array:
+        return np.zeros((1, 1))
+
+    def get_feature_names_out(self) -> Array:
+        return np.array(["x"], dtype=object)

@@ -1,0 +1,63 @@
+"""Reading ``initial``, which may be another selector."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import LeaveOneOut
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from sdsel.core.features import Columns
+from sdsel.core.types import Array, Estimator, Seed, Table
+from sdsel.engines.folds import Folds, LeaveOneOutSplits
+
+
+def read_initial(
+    initial: Any,
+    columns: Columns,
+    X: Table,
+    y: Any,
+    arguments: dict[str, Any],
+    folds: Folds | None,
+    random_state: Seed,
+) -> Array:
+    """Return the columns to start from, in the order chosen where there is one.
+
+    `arguments` are the other arguments of ``fit`` that were given.
+    """
+    if not hasattr(initial, "fit"):
+        return columns.find(initial, "initial")
+    if not hasattr(initial, "get_support"):
+        raise ValueError(f"initial must be features or a selector, got {initial!r}.")
+    selector = initial
+    if not isinstance(initial, FrozenEstimator):
+        selector = _fit_alike(clone(initial), X, y, arguments, folds, random_state)
+    columns.require_same_as(selector, "initial")
+    chosen = np.flatnonzero(selector.get_support())
+    return np.asarray(getattr(selector, "selected_", chosen))
+
+
+def _fit_alike(
+    selector: Estimator,
+    X: Table,
+    y: Any,
+    arguments: dict[str, Any],
+    folds: Folds | None,
+    random_state: Seed,
+) -> Estimator:
+    settings = selector.get_params(deep=False)
+    if settings.get("random_state", 0) is None:
+        selector.set_params(random_state=random_state)
+    wanted = get_routing_for_object(selector).consumes("fit", arguments)
+    wanted |= {
+        n for n in ("X_val", "y_val", "groups") if has_fit_parameter(selector, n)
+    }
+    shares_splits = settings.get("cv", 0) is None and settings.get("criterion") is None
+    if not shares_splits:
+        wanted -= {"X_val", "y_val"}
+    elif folds is not None and "X_val" not in arguments:
+        one_out = isinstance(folds.splits, LeaveOneOutSplits)
+        selector.set_params(cv=LeaveOneOut() if one_out else folds.splits)
+    return selector.fit(X, y, **{n: v for n, v in arguments.items() if n in wanted})

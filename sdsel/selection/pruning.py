@@ -1,0 +1,73 @@
+"""Growing a decision tree that is pruned until it leaves noise out."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.tree import DecisionTreeClassifier
+
+from sdsel.core.types import Array, Estimator
+from sdsel.engines.folds import Split
+
+_MOST_PENALTIES = 200
+
+
+def choose_penalty(
+    tree: Estimator, X: Array, codes: Array, splits: Iterable[Split]
+) -> float:
+    """Return the largest ``ccp_alpha`` within a standard error of the best.
+
+    The error is balanced and pooled over the splits. The tree keeps its first split.
+    """
+    steps = np.unique(
+        tree.cost_complexity_pruning_path(X, codes).ccp_alphas.clip(min=0)
+    )
+    # Each pruned tree stands for a range of penalties: take its geometric middle.
+    penalties = np.sqrt(steps[:-1] * steps[1:]) if len(steps) > 1 else np.zeros(1)
+    from_end = np.geomspace(1, len(penalties), _MOST_PENALTIES).round().astype(np.intp)
+    penalties = penalties[np.unique(len(penalties) - from_end)]
+
+    n_classes = codes.max() + 1
+    mistakes, times_held = np.zeros((n_classes, len(penalties))), np.zeros(len(X))
+    for train, held in splits:
+        grown = clone(tree).fit(X[train], codes[train])
+        mistakes += _count_mistakes(
+            grown, X[held], np.eye(n_classes)[codes[held]], penalties
+        )
+        times_held[held] += 1
+    trials = np.bincount(codes, times_held)
+    rates = mistakes[trials > 0] / trials[trials > 0, None]
+    errors = rates.mean(axis=0)
+    best = rates[:, errors.argmin()]
+    # Rows that several splits share count once towards the precision.
+    distinct = np.bincount(codes, times_held > 0)[trials > 0]
+    standard_error = np.sqrt((best * (1 - best) / distinct).sum()) / len(best)
+    return float(penalties[errors <= errors.min() + standard_error + 1e-12][-1])
+
+
+def _count_mistakes(
+    grown: DecisionTreeClassifier, X: Array, one_hot: Array, penalties: Array
+) -> Array:
+    """Count each class's mistakes under every penalty, from one full tree."""
+    nodes = grown.tree_
+    as_leaf = grown.decision_path(X).T @ one_hot
+    as_leaf[
+        np.arange(nodes.node_count), grown.classes_[nodes.value[:, 0].argmax(axis=1)]
+    ] = 0
+    risks = (
+        nodes.impurity
+        * nodes.weighted_n_node_samples
+        / nodes.weighted_n_node_samples[0]
+    )
+    lefts, rights = nodes.children_left, nodes.children_right
+    subtrees: dict[int, tuple[Array, Array]] = {}
+    for node in reversed(range(nodes.node_count)):  # children come after their parent
+        cost, mistakes = risks[node] + penalties, as_leaf[node, :, None]
+        if lefts[node] >= 0:
+            left, right = subtrees.pop(lefts[node]), subtrees.pop(rights[node])
+            mistakes = np.where(
+                cost <= left[0] + right[0], mistakes, left[1] + right[1]
+            )
+            cost = np.minimum(cost, left[0] + right[0])
+        subtrees[node] = cost, mistakes
+    return subtrees[0][1]
