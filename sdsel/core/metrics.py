@@ -93,6 +93,8 @@ def _roc_auc(ranking: Array, truth: Array) -> Array:
 def _neg_log_loss(probabilities: Array, truth: Array) -> Array:
     eps = np.finfo(np.float64).eps
     right = probabilities[:, truth, np.arange(len(truth))]
+    if probabilities.shape[1] == 2:  # the scorer reads only the second class
+        right = np.where(truth, right, 1 - probabilities[:, 1])
     return np.asarray(np.log(np.clip(right, eps, 1 - eps)).mean(axis=1))
 
 

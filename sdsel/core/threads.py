@@ -2,19 +2,31 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
-from joblib.parallel import get_active_backend
+from joblib.parallel import (
+    LokyBackend,
+    MultiprocessingBackend,
+    SequentialBackend,
+    ThreadingBackend,
+    get_active_backend,
+)
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
+def is_remote(backend: Any) -> bool:
+    """Tell whether a joblib backend is none of those that run on this machine."""
+    local = LokyBackend | MultiprocessingBackend | SequentialBackend | ThreadingBackend
+    return not isinstance(backend, local)
+
+
 def count_jobs(n_jobs: int | None) -> int:
     """Resolve `n_jobs` as joblib does, but to 1 inside another parallel loop."""
     backend, _ = get_active_backend()
-    if backend.nesting_level and getattr(backend, "supports_sharedmem", False):
+    if backend.nesting_level and not is_remote(backend):
         return 1
     return int(joblib.effective_n_jobs(n_jobs))
 
@@ -27,7 +39,9 @@ class Threads:
     """
 
     def __init__(self, n_jobs: int | None) -> None:
-        jobs = count_jobs(n_jobs)
+        # A cluster's size says nothing about the cores that are free here.
+        at_home = n_jobs is None and is_remote(get_active_backend()[0])
+        jobs = 1 if at_home else count_jobs(n_jobs)
         self.count = 1 if jobs == 1 else min(jobs, joblib.cpu_count())
         self._pool = ThreadPoolExecutor(self.count - 1) if self.count > 1 else None
         self._queues: list[list[int]] = []

@@ -18,8 +18,8 @@ _TASK_SECONDS = 0.25
 #: What it costs to reach worker processes that are running, and to start them.
 _DISPATCH_SECONDS, _START_SECONDS = 0.03, 1.0
 
-#: Pairs of a panel and a subset. dask would scatter each array, so these are lists.
-Task = list[tuple[int, list[int]]]
+#: Pairs of a panel and a subset.
+Task = list[tuple[int, Array]]
 
 
 class Trials(Protocol):
@@ -53,7 +53,7 @@ class RefitEngine(Engine):
 
         def task(start: int, stop: int) -> Task:
             pairs = (divmod(trial, len(batch)) for trial in range(start, stop))
-            return [(panel, batch.subset(index).tolist()) for panel, index in pairs]
+            return [(panel, batch.subset(index)) for panel, index in pairs]
 
         while (done := len(scores)) < total:
             left, seconds = total - done, self._trial_seconds
@@ -97,7 +97,7 @@ def _run(trials: Trials, task: Task) -> tuple[list[float], float]:
         judge = trials.judge(panel)
         for _, subset in pairs:
             try:
-                scores.append(float(judge(np.array(subset))))
+                scores.append(float(judge(subset)))
             except Exception:
                 scores.append(np.nan)
     return scores, time.perf_counter() - start

@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, TypeVar
 
-from joblib.parallel import LokyBackend, SequentialBackend, get_active_backend
+from joblib.parallel import get_active_backend
+from sklearn import config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
-from sdsel.core.threads import count_jobs
+from sdsel.core.threads import count_jobs, is_remote
 
 _Result = TypeVar("_Result")
 
@@ -18,52 +20,60 @@ class Workers:
 
     def __init__(self, shared: object, n_jobs: int | None) -> None:
         self.count = count_jobs(n_jobs)
-        self._shared, self._n_jobs = shared, n_jobs
         self._backend, _ = get_active_backend()
         #: Whether the user chose a cluster, which gets every task however small.
-        self.remote = n_jobs != 1 and not (
-            isinstance(self._backend, LokyBackend | SequentialBackend)
-            or getattr(self._backend, "supports_sharedmem", False)
-        )
-        self._parallel: Any = None
+        self.remote = n_jobs != 1 and is_remote(self._backend)
+        self._shared = shared
+        self._connection: Any = None
         self._stack = ExitStack()
 
     def map(
         self, function: Callable[[Any, Any], _Result], tasks: Iterable[object]
     ) -> Iterator[_Result]:
         """Yield ``function(shared, task)`` for each task, in order."""
-        if self._parallel is None:
-            self._start()
-        yield from self._parallel(delayed(function)(self._shared, t) for t in tasks)
+        if hasattr(self._backend, "client"):
+            return self._map_on_dask(function, tasks)
+        if self._connection is None:
+            kind = "generator" if self._backend.supports_return_generator else "list"
+            parallel = Parallel(n_jobs=self.count, return_as=kind, batch_size=1)
+            self._connection = self._stack.enter_context(parallel)
+        return iter(self._connection(delayed(function)(self._shared, t) for t in tasks))
 
     def close(self) -> None:
         """Let the workers and their copy of the data go."""
         self._stack.close()
+        self._connection = None
 
-    def _start(self) -> None:
-        streams = self._backend.supports_return_generator
-        self._parallel = self._stack.enter_context(
-            Parallel(
-                n_jobs=self._n_jobs if self.remote else self.count,
-                return_as="generator" if streams else "list",
-                batch_size=1,
-            )
-        )
-        if self.remote and hasattr(self._backend, "client"):
-            # As a task's result, the data goes to dask once. Unlike scattered data,
-            # it also survives the death of the worker that holds it.
+    def _map_on_dask(
+        self, function: Callable[[Any, Any], _Result], tasks: Iterable[object]
+    ) -> Iterator[_Result]:
+        """Use the backend's own client, so that the data is sent once per ``fit``.
+
+        joblib would scatter it on every call, and scattered data dies with its worker.
+        dask recomputes the result of a task, so the data is made into one.
+        """
+        options = {**self._backend.submit_kwargs, "pure": False}
+        submit = partial(self._backend.client.submit, **options)
+        if self._connection is None:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                self._shared = self._backend.client.submit(
-                    _Parcel(self._shared), pure=False
-                )
+                self._connection = submit(partial(_unpack, self._shared))
+        run = partial(_run_configured, get_config(), function)
+        futures = [submit(partial(run, task), self._connection) for task in tasks]
+        with self._backend.retrieval_context():
+            for future in futures:
+                yield future.result()
 
 
-class _Parcel:
-    """A callable that returns its contents, which dask cannot look into."""
+def _unpack(shared: object) -> object:
+    return shared
 
-    def __init__(self, contents: object) -> None:
-        self.contents = contents
 
-    def __call__(self) -> object:
-        return self.contents
+def _run_configured(
+    config: dict[str, Any],
+    function: Callable[[Any, Any], _Result],
+    task: object,
+    shared: object,
+) -> _Result:
+    with config_context(**config):
+        return function(shared, task)

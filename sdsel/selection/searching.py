@@ -129,7 +129,7 @@ class SearchingSelector(Selector, Validated):
         )
         start = (
             units.containing(np.concatenate([fixed, initial]))
-            if len(initial)
+            if getattr(self, "initial", None) is not None
             else NOTHING
         )
         with open_objective(engine, units, self, tasks) as objective:

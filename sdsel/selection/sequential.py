@@ -36,7 +36,7 @@ class StepwiseSelector(SearchingSelector):
         *,
         grow: bool,
     ) -> Search:
-        if not len(start):
+        if self.initial is None:
             start = space.fixed if grow else np.arange(space.n_units)
         distances = [(size - len(start)) * (1 if grow else -1) for size in space.sizes]
         wanted = f"n_features_to_select={self.n_features_to_select!r}"

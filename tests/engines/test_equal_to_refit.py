@@ -105,10 +105,7 @@ def test_estimator_by_scorer_by_search_by_data(
     scoring = data.draw(
         st.sampled_from(OF_CLASSES if is_classifier(model) else OF_VALUES)
     )
-    assume(
-        scoring != "neg_log_loss"
-        or hasattr(model, "predict_proba", lambda *a: -log_loss(*a))
-    )
+    assume(scoring != "neg_log_loss" or hasattr(model, "predict_proba"))
     # Clipping makes rows tie, and there the neighbour engine has its own rule.
     assume(
         not (isinstance(model, KNeighborsClassifier) and getattr(scaler, "clip", False))

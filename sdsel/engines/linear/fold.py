@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax
 
 from sdsel.core.batches import NOTHING, Batch, Removals, Subsets
 from sdsel.core.limits import blocks
@@ -109,7 +109,7 @@ class LinearFold:
     def respond(self, outputs: Array, sizes: Array) -> Array:
         """Turn outputs, (subset, output, row), into what the metric needs."""
         if self.engine.metric.needs is Needs.PROBABILITIES:
-            return np.asarray(softmax(outputs, axis=1))
+            return np.asarray(np.exp(log_softmax(outputs, axis=1)))
         if self.engine.metric.needs is Needs.RANKING:
             return np.asarray(outputs[:, 1] - outputs[:, 0])
         return outputs[:, 0]

@@ -1,0 +1,64 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from numpy.testing import assert_allclose, assert_array_equal
+
+import sdsel
+from tests.helpers import SEARCHES, awkward, quick, toy
+
+# As mathematics, the first would fail to draw. A legend would hide the second.
+NAMES = [r"$\nope$", "_hidden", "<b>", "$cost$"]
+
+
+@pytest.mark.parametrize("cls", [*SEARCHES, sdsel.PCACV])
+def test_a_search_shows_its_path_and_its_choice(cls):
+    estimator = quick(cls).fit(*toy())
+    _, ax = pyplot.subplots()
+    display = sdsel.SearchDisplay.from_estimator(estimator, ax=ax, lw=3)
+    display.figure_.canvas.draw()
+    assert display.ax_ is ax
+    kept = estimator.transform(toy()[0]).shape[1]
+    assert_allclose(ax.lines[-1].get_xydata(), [[kept, estimator.best_error_]])
+    assert [kept, estimator.best_error_] in display.line_.get_xydata().tolist()
+    if cls is not sdsel.IndividualSelector:
+        assert_array_equal(display.line_.get_ydata(), estimator.history_["error"])
+    assert len(display.figure_.axes) == 1 + (cls is sdsel.PCACV)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_a_projection_shows_class_names_as_text(n_classes):
+    X, codes = awkward("plain", 80, 5, n_classes, seed=0)
+    y = np.array(NAMES)[codes]
+    lda = sdsel.LDA().fit(X, y)
+    display = sdsel.ProjectionDisplay.from_estimator(lda, X, y)
+    display.figure_.canvas.draw()
+    assert [t.get_text() for t in display.ax_.get_legend().get_texts()] == sorted(
+        set(y)
+    )
+    if n_classes > 2:
+        assert_allclose(
+            display.ax_.collections[0].get_offsets(), lda.transform(X)[y == min(y), :2]
+        )
+
+
+@pytest.mark.parametrize(("y", "n_axes"), [(None, 1), (np.linspace(0, 1, 40), 2)])
+def test_a_projection_without_classes(y, n_axes):
+    X, _ = toy()
+    display = sdsel.ProjectionDisplay.from_estimator(sdsel.PCA().fit(X), X, y)
+    assert len(display.ax_.collections[0].get_offsets()) == 40
+    assert len(display.figure_.axes) == n_axes
+
+
+def test_an_assessment_shows_feature_names_as_text():
+    X, y = toy()
+    result = sdsel.assess(sdsel.ManualSelector(), pd.DataFrame(X, columns=NAMES), y)
+    display = sdsel.AssessmentDisplay.from_assessment(result, max_features=3)
+    display.figure_.canvas.draw()
+    assert [label.get_text() for label in display.ax_[1].get_yticklabels()] == NAMES[:3]
+
+
+def test_an_assessment_of_a_projection_shows_its_sizes():
+    result = sdsel.assess(sdsel.PCACV(), *toy(), random_state=0)
+    bars = sdsel.AssessmentDisplay.from_assessment(result).ax_[1].patches
+    assert_array_equal([bar.get_height() for bar in bars], result.n_features)

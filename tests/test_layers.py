@@ -1,0 +1,35 @@
+import ast
+from pathlib import Path
+
+import pytest
+
+import sdsel
+
+LAYERS = [
+    "core",
+    "engines",
+    "evaluation",
+    "search",
+    "extraction",
+    "selection",
+    "inspection",
+]
+ROOT = Path(sdsel.__file__).parent
+
+
+def imports(layer):
+    for path in (ROOT / layer).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for alias in node.names:
+                    yield f"{getattr(node, 'module', '')}.{alias.name}".strip(
+                        "."
+                    ).split(".")
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_imports_only_lower_layers_and_public_names(layer):
+    allowed = LAYERS[: LAYERS.index(layer) + 1]
+    for parts in imports(layer):
+        assert parts[0] != "sdsel" or parts[1] in allowed
+        assert not any(part.startswith("_") for part in parts)
