@@ -100,10 +100,10 @@ class FastEngine(Engine):
         """Tell the progress bar that some subsets were scored on one fold."""
         self.tick(count / (len(self.panels) * len(self.panels[0])))
 
-    def worth_threads(self, batch: Batch) -> bool:
+    def worth_threads(self, n_subsets: int) -> bool:
         """Tell whether one fold's share of a batch is long enough for a thread."""
         n_rows = len(self.folds.truths[0]) // len(self.panels[0])
-        return n_rows * (len(batch) + 4) >= _PARALLEL_CELLS
+        return n_rows * (n_subsets + 4) >= _PARALLEL_CELLS
 
     def score(self, batch: Batch) -> Array:
         scores = np.empty((len(batch), len(self.panels)))
@@ -117,7 +117,7 @@ class FastEngine(Engine):
                 scores[part, panel] = self.metric.score(values, truth)
 
         panels = range(len(self.panels))
-        self.threads.map(score_panel, panels, parallel=self.worth_threads(batch))
+        self.threads.map(score_panel, panels, parallel=self.worth_threads(len(batch)))
         if verdicts.any():
             worst = verdicts.max(axis=1)
             scores[worst == Verdict.FAILED] = np.nan

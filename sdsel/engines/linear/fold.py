@@ -122,7 +122,7 @@ class LinearFold:
         tallies = self.engine.threads.map(
             lambda part: self._tally(batch[part]),
             parts,
-            parallel=self.engine.worth_threads(batch),
+            parallel=self.engine.worth_threads(len(batch)),
         )
         return Tally(*map(np.concatenate, zip(*tallies, strict=True)))
 
@@ -169,7 +169,7 @@ class LinearFold:
             self.engine.report(len(batch) / len(self.blocks))
             return outcome
 
-        parallel = self.engine.worth_threads(batch)
+        parallel = self.engine.worth_threads(len(batch))
         outcomes = self.engine.threads.map(score, self.blocks, parallel=parallel)
         values = self.engine.metric.pool([outcome.values for outcome in outcomes])
         if not self.n_counted:

@@ -11,7 +11,7 @@ from sdsel.core.limits import blocks
 from sdsel.core.metrics import Needs
 from sdsel.core.types import Array
 from sdsel.engines.fast import WORK_CELLS, FastEngine, FoldArrays, Tally
-from sdsel.engines.neighbors.kernels import Sieve, Work, vote_in_tree, vote_on_distances
+from sdsel.engines.neighbors.kernels import vote_in_tree, vote_on_distances
 from sdsel.engines.neighbors.layout import (
     ADD,
     LEAF,
@@ -21,9 +21,9 @@ from sdsel.engines.neighbors.layout import (
     Lanes,
     Piles,
     Tree,
-    padded,
+    Sieve,
 )
-from sdsel.engines.neighbors.tree import Points, gather, grow, sort_piles
+from sdsel.engines.neighbors.tree import grow, lay_lanes, place, sort_piles
 
 #: One bound serves all lanes of a pass, so more lanes skip fewer rows.
 _MOST_LANES = 128
@@ -55,7 +55,7 @@ class NeighborsFold:
         self, engine: FastEngine, arrays: FoldArrays, *, leave_one_out: bool
     ) -> None:
         self.engine, self.leave_one_out = engine, leave_one_out
-        self.points = _points(arrays.train, arrays.validation)
+        self.points = place(arrays.train, arrays.validation)
         self.labels = arrays.train_truth
         self.n_rows, self.n_queries = len(arrays.train), len(arrays.validation)
         self.counting = engine.metric.needs is Needs.COUNTS
@@ -64,7 +64,7 @@ class NeighborsFold:
             arrays.validation_truth if self.counting else np.arange(self.n_queries)
         )
         self.unit = 2.0 ** (62 - (self.n_queries.bit_length() if self.counting else 0))
-        self._rankings: dict[int, Array] = {}
+        self.nobody = np.full(self.n_queries, -1)
 
     def tally(self, batch: Batch) -> Tally:
         votes = np.concatenate(self._votes(batch), axis=-1) / self.unit
@@ -80,7 +80,7 @@ class NeighborsFold:
 
     def _votes(self, batch: Batch) -> list[Array]:
         run = partial(
-            self.engine.threads.map, parallel=self.engine.worth_threads(batch)
+            self.engine.threads.map, parallel=self.engine.worth_threads(len(batch))
         )
         if isinstance(batch, Additions):
             tree = grow(self.points, batch.base, len(batch.base))
@@ -99,114 +99,75 @@ class NeighborsFold:
         return [votes for some in run(self._votes, _families(batch)) for votes in some]
 
     def _add(self, tree: Tree, batch: Batch) -> Array:
-        columns = _fill_lanes(batch.items)
-        rows = gather(self.points.train, tree.order, columns, len(columns))
-        queries = gather(self.points.queries, tree.query_order, columns, len(columns))
-        return self._search(tree, Lanes(ADD, columns, rows, queries), batch)
+        return self._search(tree, lay_lanes(self.points, tree, ADD, batch.items))
 
-    def _remove(self, batch: Removals) -> Array:
-        columns = np.concatenate(
-            [batch.items, np.delete(batch.base, batch.positions())]
-        )
-        tree = grow(self.points, columns, len(columns))
-        return self._search(tree, self._lanes_within(REMOVE, batch), batch)
+    def _remove(self, batch: Batch) -> Array:
+        tree = grow(self.points, batch.base, len(batch.base))
+        return self._search(tree, lay_lanes(self.points, tree, REMOVE, batch.items))
 
     def _extend(self, batch: Batch) -> Array:
         tree = grow(self.points, batch.base[: batch.items[-1]], int(batch.items[0]))
-        return self._search(tree, self._lanes_within(PREFIX, batch), batch)
+        return self._search(tree, lay_lanes(self.points, tree, PREFIX, batch.items))
 
-    def _lanes_within(self, mode: int, batch: Batch) -> Lanes:
-        zeros = np.zeros((self.n_rows, 1)), np.zeros((self.n_queries, 1))
-        return Lanes(mode, _fill_lanes(batch.items), *zeros)
-
-    def _search(self, tree: Tree, lanes: Lanes, batch: Batch) -> Array:
+    def _search(self, tree: Tree, lanes: Lanes) -> Array:
         """Find the neighbours of all queries in a tree, on as many threads as help."""
-        labels, slots = self.labels[tree.order], self.slots[tree.query_order]
-        selves = np.full(self.n_queries, -1)
+        points, n_lanes, threads = self.points, len(lanes.items), self.engine.threads
+        selves, piles = self.nobody, _NO_PILES
         if self.leave_one_out:
             selves = np.argsort(tree.order)[tree.query_order]
-        piles, n_entries = _NO_PILES, 0
         if (tree.starts[1:] - tree.starts[:-1]).max() > LEAF:
-            ranked = (
-                self._ranked(lanes.sizes) if lanes.mode == ADD else tree.order[None]
+            added = (
+                points.train.T[lanes.items]
+                if lanes.mode == ADD
+                else np.zeros((1, self.n_rows))
             )
-            piles = sort_piles(tree, lanes.rows, ranked, labels)
-            n_entries = self.n_rows * len(lanes.sizes)
+            piles = sort_piles(tree, added, self.labels)
 
         def search(part: slice) -> Array:
-            ballot = self._ballot(labels, slots, len(lanes.sizes))
-            scratch = (
-                Sieve.allocate(tree),
-                Work.allocate(ballot, self.n_rows, n_entries),
-            )
+            ballot = self._ballot(n_lanes)
+            sieve = Sieve.allocate(tree, lanes, piles, ballot.k)
             vote_in_tree(
-                tree, lanes, piles, ballot, selves, part.start, part.stop, *scratch
+                points, tree, lanes, piles, ballot, selves, part.start, part.stop, sieve
             )
-            self.engine.report(len(batch) * (part.stop - part.start) / self.n_queries)
+            self.engine.report(n_lanes * (part.stop - part.start) / self.n_queries)
             return ballot.tally
 
-        threads = self.engine.threads
-        shared = threads.idle and self.engine.worth_threads(batch)
-        terms = self.n_rows * (tree.rows.shape[1] + 4 * len(lanes.sizes))
+        shared = threads.idle and self.engine.worth_threads(n_lanes)
+        terms = self.n_rows * (len(tree.columns) + 4 * n_lanes)
         size = min(
             _TASK_TERMS // terms,
-            -(-self.n_queries // (4 * threads.count if shared else 1)),
+            -(-self.n_queries // (2 * threads.count if shared else 1)),
         )
         tallies = threads.map(search, blocks(self.n_queries, size), parallel=shared)
-        return sum(tallies[1:], tallies[0])[..., : len(batch)]
+        return sum(tallies[1:], tallies[0])
 
     def _exhaust(self, columns: Array, masks: Array) -> Array:
         """Compute every distance in every subset, as one matrix product."""
-        train, queries = self.points.train[:, columns], self.points.queries[:, columns]
-        membership = np.ascontiguousarray(
-            masks[_fill_lanes(np.arange(len(masks)))].T, dtype=np.float64
-        )
-        ballot = self._ballot(self.labels, self.slots, membership.shape[1])
-        work = Work.allocate(ballot, 0, 0)
-        for part in blocks(
-            self.n_queries, 2**16 // (self.n_rows * membership.shape[1])
-        ):
-            terms = np.square(train - queries[part, None])
-            distances = terms @ membership
+        train, queries = self.points.train.T[columns], self.points.queries[:, columns]
+        membership, ballot = masks.astype(np.float64), self._ballot(len(masks))
+        for part in blocks(self.n_queries, 2**16 // (self.n_rows * max(masks.shape))):
+            distances = membership @ np.square(train - queries[part, :, None])
             if self.leave_one_out:
                 own = np.arange(part.start, part.stop)
-                distances[own - part.start, own] = np.inf
-            vote_on_distances(distances, ballot, part.start, work)
+                distances[own - part.start, :, own] = np.inf
+            vote_on_distances(distances, ballot, part.start)
         self.engine.report(len(masks))
-        return ballot.tally[..., : len(masks)]
+        return ballot.tally
 
-    def _ballot(self, labels: Array, slots: Array, n_lanes: int) -> Ballot:
-        k = int(self.engine.model.n_neighbors)
-        tally = np.zeros((self.n_slots, self.engine.n_classes, n_lanes), dtype=np.int64)
-        return Ballot(k, labels, self.counting and k > 1, slots, self.unit, tally)
-
-    def _ranked(self, columns: Array) -> Array:
-        """Sort the training rows by each column, once per fold."""
-        new = [j for j in dict.fromkeys(columns.tolist()) if j not in self._rankings]
-        self._rankings.update(
-            zip(new, np.argsort(self.points.train.T[new]), strict=True)
+    def _ballot(self, n_lanes: int) -> Ballot:
+        k, n_classes = int(self.engine.model.n_neighbors), self.engine.n_classes
+        return Ballot(
+            k,
+            self.labels,
+            self.counting and k > 1,
+            self.slots,
+            self.unit,
+            tally=np.zeros((self.n_slots, n_classes, n_lanes), np.int64),
+            distances=np.empty(self.n_rows),
+            voters=np.empty((3, self.n_rows), np.intp),
+            smallest=np.empty(k),
+            votes=np.zeros(n_classes, np.intp),
         )
-        return np.array([self._rankings[j] for j in columns.tolist()])
-
-
-def _points(train: Array, queries: Array) -> Points:
-    # A median ignores the outliers that would cost all other rows their precision.
-    sample = np.sort(train[:: len(train) // 15 + 1], axis=0)
-    centre = sample[len(sample) // 2]
-    high = np.maximum(train.max(axis=0), queries.max(axis=0))
-    low = np.minimum(train.min(axis=0), queries.min(axis=0))
-    radius = np.maximum(high - centre, centre - low)
-    if 0 < radius.max() < 1e-100 or radius.max() > 1e100:
-        # Squares would leave float64's range. A power of two changes no digit.
-        factor = 2.0 ** -np.frexp(radius.max())[1]
-        return Points(*(factor * array for array in (train, queries, centre, radius)))
-    return Points(train, queries, centre, radius)
-
-
-def _fill_lanes(items: Array) -> Array:
-    """Repeat the last item up to whole vectors, unless there are very few."""
-    n_lanes = padded(len(items)) if len(items) > 2 else len(items)
-    return items.take(np.arange(n_lanes), mode="clip")
 
 
 def _similar_sizes(batch: Prefixes) -> Iterator[Batch]:

@@ -1,13 +1,12 @@
 """Finding each query's nearest rows in every lane, and counting their votes.
 
-Every lane's distance is at least a *shared* distance: that in the tree's columns
-for additions, that in the shortest prefix, or for removals the total less its largest
-term. So a row or a box whose shared distance exceeds the k-th best of the worst lane
-can be skipped. That filter runs in float32 with a margin for its rounding. Whatever
-passes is decided in float64, on sums of squared differences.
+Every lane's distance is at least a *shared* distance: that in the tree's columns for
+additions, that in the shortest prefix, or for removals the total less its largest
+term. So a box or a row whose shared distance exceeds the k-th best of the worst lane
+can be skipped. The rest are measured in all lanes at once, in float32. Wherever that
+leaves more than k rows within its rounding error of the k-th, float64 sums of squared
+differences decide.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,299 +16,396 @@ from sdsel.engines.neighbors.layout import (
     ADD,
     BRANCH,
     LEAF,
+    PREFIX,
     REMOVE,
     Ballot,
     Lanes,
     Piles,
+    Points,
+    Sieve,
     Tree,
 )
 
 #: Squared distances that differ by at most this share are equal.
 TIE = 1e-10
-
-
-class Work(NamedTuple):
-    """One thread's scratch arrays for the votes on one query."""
-
-    #: The k smallest distances so far, (rank, lane).
-    nearest: Array
-    carried: Array
-    #: The rows that were among the nearest in some lane when they were met.
-    distances: Array
-    labels: Array
-    #: Likewise the pile entries: lane, class, weight and distance.
-    entries: Array
-    #: (nearer than or tied with the k-th, class, lane), with totals as a last class.
-    votes: Array
-    #: The classes that have votes, and a mark on each of them.
-    voters: Array
-    marked: Array
-    #: (votes, class) of the leading class in each lane.
-    leader: Array
-
-    @classmethod
-    def allocate(cls, ballot: Ballot, n_rows: int, n_entries: int) -> "Work":
-        _, n_classes, n_lanes = ballot.tally.shape
-        return cls(
-            nearest=np.empty((ballot.k, n_lanes)),
-            carried=np.empty(n_lanes),
-            distances=np.empty((n_rows + 1, n_lanes)),
-            labels=np.empty(n_rows + 1, dtype=np.intp),
-            entries=np.empty((n_entries, 4)),
-            votes=np.zeros((2, n_classes + 1, n_lanes)),
-            voters=np.empty(n_classes + 1, dtype=np.intp),
-            marked=np.zeros(n_classes, dtype=np.intp),
-            leader=np.empty((2, n_lanes)),
-        )
-
-
-class Sieve(NamedTuple):
-    """One thread's scratch arrays for the rough filter."""
-
-    query: Array
-    #: Shared distances to the branches, to a branch's leaves and to a leaf's rows.
-    branches: Array
-    leaves: Array
-    rows: Array
-    largest: Array
-    passed: Array
-    terms: Array
-
-    @classmethod
-    def allocate(cls, tree: Tree) -> "Sieve":
-        n_branches = tree.branch_boxes.shape[-1]
-        return cls(
-            query=np.zeros(tree.leaves.shape[1], dtype=np.float32),
-            branches=np.empty(n_branches, dtype=np.float32),
-            leaves=np.empty(BRANCH, dtype=np.float32),
-            rows=np.empty(LEAF, dtype=np.float32),
-            largest=np.empty(max(LEAF, n_branches), dtype=np.float32),
-            passed=np.empty(LEAF + 1, dtype=np.intp),
-            terms=np.zeros(tree.rows.shape[1]),
-        )
+#: Rough values move a distance by under 2.5 * 2**-24 of the query's length, and
+#: (distance + error)**2 <= 1.0001 * distance**2 + 10001 * error**2. Both the k-th row
+#: and its rival may be that far off. The last term covers underflow.
+_STRETCH, _SLACK, _TINY = 1.0003, 5e-10, 1e-30
+_FAR = np.float32(np.inf)
 
 
 @inlined
-def _box_distances(
-    boxes: Array, block: int, lanes: Lanes, sieve: Sieve, out: Array
+def _lowest_bit(mask: np.uint64) -> np.uint64:
+    power = np.float64(mask & (~mask + np.uint64(1)))
+    return (power.view(np.uint64) >> np.uint64(52)) - np.uint64(1023)
+
+
+@inlined
+def _measure_boxes(
+    boxes: Array, block: int, query: Array, removing: bool, out: Array
 ) -> None:
     """Bound the shared distance to whatever lies in each box of a block."""
-    largest, zero = sieve.largest, np.float32(0)
-    spare = np.float32(lanes.mode == REMOVE)
-    for i in range(len(out)):
-        out[i] = largest[i] = 0
-    for j in range(len(sieve.query)):
-        value = sieve.query[j]
-        for i in range(len(out)):
+    for i in range(out.shape[1]):
+        out[0, i] = out[1, i] = 0
+    for j in range(len(query)):
+        value = query[j]
+        for i in range(out.shape[1]):
             gap = max(
-                boxes[block, 0, j, i] - value, value - boxes[block, 1, j, i], zero
+                boxes[block, 0, j, i] - value,
+                value - boxes[block, 1, j, i],
+                np.float32(0),
             )
-            term = gap * gap
-            out[i] += min(term, largest[i]) if spare else term
-            largest[i] = max(term, largest[i])
+            term = min(gap, out[1, i]) if removing else gap
+            out[0, i] += term * term
+            out[1, i] = max(gap, out[1, i])
 
 
 @inlined
-def _sift_leaf(
-    leaves: Array, leaf: int, size: int, lanes: Lanes, sieve: Sieve, limit: np.float32
-) -> int:
-    """List the rows of a leaf whose rough shared distance is within the limit."""
-    out, largest, query = sieve.rows, sieve.largest, sieve.query
+def _take_nearest(distances: Array, count: int, reach: np.float32) -> int:
+    """Cross off the nearest of `count` boxes and return it, or -1 if beyond reach."""
+    # Positive floats sort as their bits do, so one minimum finds the index too.
+    best = 2**62 + (2**62 - 1)
+    for i in range(distances.shape[1]):
+        key = np.int64(np.float32(distances[0, i]).view(np.int32)) << 32 | i
+        best = min(best, key if i < count else best)
+    index = best & 0xFFFFFFFF
+    if distances[0, index] > reach or distances[0, index] == _FAR:
+        return -1
+    distances[0, index] = _FAR
+    return int(index)
+
+
+@inlined
+def _measure_leaf(
+    leaves: Array, leaf: int, query: Array, removing: bool, out: Array
+) -> None:
+    """Find the shared distance to each row of a leaf."""
     for i in range(LEAF):
-        out[i] = largest[i] = 0
+        out[0, i] = out[1, i] = 0
     for block in range(len(query) // 4):
         j = 4 * block
         q0, q1, q2, q3 = query[j], query[j + 1], query[j + 2], query[j + 3]
-        if lanes.mode == REMOVE:
+        if removing:
             for i in range(LEAF):
                 a, b = leaves[leaf, j, i] - q0, leaves[leaf, j + 1, i] - q1
                 c, d = leaves[leaf, j + 2, i] - q2, leaves[leaf, j + 3, i] - q3
-                rest, top = out[i], largest[i]
-                for term in (a * a, b * b, c * c, d * d):
-                    rest, top = rest + min(term, top), max(term, top)
-                out[i], largest[i] = rest, top
+                total, top = out[0, i], out[1, i]
+                for gap in (abs(a), abs(b), abs(c), abs(d)):
+                    total, top = total + min(gap, top) ** 2, max(gap, top)
+                out[0, i], out[1, i] = total, top
         else:
             for i in range(LEAF):
                 a, b = leaves[leaf, j, i] - q0, leaves[leaf, j + 1, i] - q1
                 c, d = leaves[leaf, j + 2, i] - q2, leaves[leaf, j + 3, i] - q3
-                out[i] += a * a + b * b + c * c + d * d
-    closest = np.float32(np.inf)
-    for i in range(LEAF):
-        closest = min(closest, out[i])
-    count = 0
-    if closest <= limit:
-        for i in range(size):
-            sieve.passed[count] = i
-            count += out[i] <= limit
+                out[0, i] += a * a + b * b + c * c + d * d
+
+
+@inlined
+def _pass_rows(
+    sieve: Sieve, start: int, size: int, own: int, reach: np.float32, count: int
+) -> int:
+    """Append the leaf's rows within reach to those that passed, and return their number."""
+    for half in range(2):
+        mask = np.uint64(0)
+        for i in range(64):
+            place = 64 * half + i
+            near = (
+                (sieve.rows[0, place] <= reach)
+                & (place < size)
+                & (place != own - start)
+            )
+            mask |= np.uint64(near) << np.uint64(i)
+        while mask:
+            place = np.uint64(64 * half) + _lowest_bit(mask)
+            mask &= mask - np.uint64(1)
+            sieve.passed[np.uintp(count)] = np.uint64(start) + place
+            sieve.shared[np.uintp(count)] = sieve.rows[0, place]
+            sieve.spared[np.uintp(count)] = sieve.rows[1, place]
+            count += 1
     return count
 
 
 @inlined
-def _measure(
-    tree: Tree, lanes: Lanes, row: int, query: int, terms: Array, out: Array, hit: int
-) -> float:
-    """Write a row's exact distance in each lane, and return the tree's own."""
-    rows, queries = tree.rows, tree.queries
-    total = 0.0
-    for j in range(rows.shape[1]):
-        difference = rows[row, j] - queries[query, j]
-        terms[j] = difference * difference
-        total += difference * difference
-    if lanes.mode == ADD:
-        for lane in range(out.shape[1]):
-            difference = lanes.rows[row, lane] - lanes.queries[query, lane]
-            out[hit, lane] = total + difference * difference
-    elif lanes.mode == REMOVE:
-        # Only a term above half the total can cancel: then add up the others.
-        others = 0.0
-        for j in range(rows.shape[1]):
-            others += terms[j] if terms[j] <= total / 2 else 0.0
-        for lane in range(out.shape[1]):
-            term = terms[lane]
-            out[hit, lane] = total - term if term <= total / 2 else others
-    else:
-        prefix, done = 0.0, 0
-        for lane in range(out.shape[1]):
-            for j in range(done, lanes.sizes[lane]):
-                prefix += terms[np.uintp(j)]
-            out[hit, lane], done = prefix, lanes.sizes[lane]
-    return total
+def _extend_prefixes(
+    points: Points,
+    tree: Tree,
+    lanes: Lanes,
+    query: int,
+    sieve: Sieve,
+    first: int,
+    last: int,
+) -> None:
+    """Make each prefix look like the addition of one column, whose query value is 0."""
+    for s in range(first, last):
+        total, done = np.float32(0), 0
+        for lane in range(sieve.extras.shape[1]):
+            size = lanes.items[min(lane, len(lanes.items) - 1)] - tree.n_shared
+            for j in range(done, size):
+                value = points.rough_queries[query, tree.columns[tree.n_shared + j]]
+                total += (lanes.rough[sieve.passed[s], j] - value) ** 2
+            sieve.extras[s, lane], done = np.sqrt(total), size
 
 
 @inlined
-def _admit(work: Work, distances: Array, row: int) -> bool:
-    """Merge a row into the nearest, and tell whether it is among them in any lane."""
-    nearest, carried, last = work.nearest, work.carried, len(work.nearest) - 1
-    count = 0
-    for lane in range(len(carried)):
-        carried[lane] = distances[row, lane]
-        count += carried[lane] <= nearest[last, lane] * (1 + TIE)
-    if count:
-        for rank in range(last + 1):
-            for lane in range(len(carried)):
-                old, new = nearest[rank, lane], carried[lane]
-                nearest[rank, lane], carried[lane] = min(old, new), max(old, new)
-    return count > 0
+def _sweep(lanes: Lanes, sieve: Sieve, first: int, last: int, marking: bool) -> None:
+    """Measure passed rows in every lane, four at a time to spread each loop's cost.
+
+    Either merge them into the nearest, or mark those within the limits.
+    """
+    nearest, carried, values = sieve.nearest, sieve.carried, sieve.values
+    source = sieve.extras if lanes.mode == PREFIX else lanes.rough
+    sign = np.float32(-1 if lanes.mode == REMOVE else 1)
+    for s in range(last, last + 3):
+        sieve.shared[s], sieve.spared[s], sieve.passed[s] = _FAR, 0, 0
+    for group in range((last - first + 3) // 4):
+        s = np.uintp(first + 4 * group)
+        s1, s2, s3 = s + np.uintp(1), s + np.uintp(2), s + np.uintp(3)
+        rows = sieve.passed[s], sieve.passed[s1], sieve.passed[s2], sieve.passed[s3]
+        if lanes.mode == PREFIX:
+            top = np.uintp(last - 1)
+            rows = (
+                np.uint32(s),
+                np.uint32(min(s1, top)),
+                np.uint32(min(s2, top)),
+                np.uint32(min(s3, top)),
+            )
+        shared = sieve.shared[s], sieve.shared[s1], sieve.shared[s2], sieve.shared[s3]
+        spared = sieve.spared[s], sieve.spared[s1], sieve.spared[s2], sieve.spared[s3]
+        if marking:
+            word, shift = s // np.uintp(32), np.uint32(s % np.uintp(32))
+            kept = np.uint32(0xFFFFFFFF if shift else 0)
+            for lane in range(len(values)):
+                a, b, c, d = _four(
+                    source, rows, shared, spared, sign, values[lane], lane
+                )
+                limit = sieve.limits[lane]
+                bits = np.uint32(
+                    (a <= limit)
+                    | (b <= limit) << 1
+                    | (c <= limit) << 2
+                    | (d <= limit) << 3
+                )
+                sieve.masks[word, lane] = sieve.masks[word, lane] & kept | bits << shift
+        elif len(nearest) == 1:
+            for lane in range(len(values)):
+                a, b, c, d = _four(
+                    source, rows, shared, spared, sign, values[lane], lane
+                )
+                nearest[0, lane] = min(min(a, b), min(c, d), nearest[0, lane])
+        else:
+            for lane in range(len(values)):
+                a, b, c, d = _four(
+                    source, rows, shared, spared, sign, values[lane], lane
+                )
+                (
+                    carried[0, lane],
+                    carried[1, lane],
+                    carried[2, lane],
+                    carried[3, lane],
+                ) = a, b, c, d
+            for rank in range(len(nearest)):
+                for lane in range(len(values)):
+                    best = nearest[rank, lane]
+                    for i in range(4):
+                        rival = carried[i, lane]
+                        best, carried[i, lane] = min(best, rival), max(best, rival)
+                    nearest[rank, lane] = best
+
+
+@inlined
+def _four(source, rows, shared, spared, sign, value, lane):
+    """Add the lane's term, or for a removal swap it for the one that was spared."""
+    a, b = source[rows[0], lane] - value, source[rows[1], lane] - value
+    c, d = source[rows[2], lane] - value, source[rows[3], lane] - value
+    return (
+        shared[0] + sign * (a - spared[0]) * (a + spared[0]),
+        shared[1] + sign * (b - spared[1]) * (b + spared[1]),
+        shared[2] + sign * (c - spared[2]) * (c + spared[2]),
+        shared[3] + sign * (d - spared[3]) * (d + spared[3]),
+    )
+
+
+@inlined
+def _exact(
+    points: Points,
+    tree: Tree,
+    lanes: Lanes,
+    row: int,
+    query: int,
+    lane: int,
+    state: Array,
+    s: int,
+) -> float:
+    """Return a row's exact distance in a lane, less an added column's term."""
+    train, queries, item = points.train, points.queries, lanes.items[lane]
+    size = item if lanes.mode == PREFIX else len(tree.columns)
+    total, top = state[s, 0], state[s, 1]
+    for j in range(int(state[s, 2]), size):
+        column = np.uintp(tree.columns[np.uintp(j)])
+        gap = abs(train[row, column] - queries[query, column])
+        if lanes.mode == REMOVE:  # leaving out the largest term, nothing can cancel
+            gap, top = min(gap, top), max(gap, top)
+        total += gap * gap
+    state[s, 0], state[s, 1], state[s, 2] = total, top, size
+    if lanes.mode == REMOVE:
+        gap = train[row, item] - queries[query, item]
+        total += (top - gap) * (top + gap)
+    return float(total)
 
 
 @inlined
 def _search_pile(
     piles: Piles,
-    leaf: int,
-    start: int,
-    lane: int,
     source: int,
+    start: int,
+    stop: int,
     value: float,
     offset: float,
     own_label: int,
-    work: Work,
-    n_entries: int,
-) -> int:
-    """Walk outward from `value` in one lane of a pile, while it is near enough."""
-    values, nearest, last = piles.values, work.nearest, len(work.nearest) - 1
-    stop = piles.stops[source, leaf]
-    right, size = start, stop - start
+    limit: float,
+    sieve: Sieve,
+    lane: int,
+) -> float:
+    """Note a pile's entries near `value` in a lane, and return its k-th distance."""
+    values, right, size = piles.values, start, stop - start
     while size > 1:
         half = size // 2
-        right += half * (values[source, right + half - 1] < value)
+        right += half * (values[source, np.uintp(right + half - 1)] < value)
         size -= half
-    left = right - 1
+    left, missing, kth = right - 1, len(sieve.nearest), np.inf
     while left >= start or right < stop:
-        below = value - values[source, left] if left >= start else np.inf
-        above = abs(values[source, right] - value) if right < stop else np.inf
-        entry, gap = (left, below) if below < above else (right, above)
+        below = value - values[source, np.uintp(left)] if left >= start else np.inf
+        above = abs(values[source, np.uintp(right)] - value) if right < stop else np.inf
+        entry, gap = np.uintp(left if below < above else right), min(below, above)
         left, right = left - (below < above), right + (below >= above)
         distance, label = offset + gap * gap, piles.labels[source, entry]
-        if distance > nearest[last, lane] * (1 + TIE):
+        if distance > limit:
             break
         weight = piles.weights[source, entry] - (gap == 0 and label == own_label)
-        work.entries[n_entries, 0], work.entries[n_entries, 1] = lane, label
-        work.entries[n_entries, 2], work.entries[n_entries, 3] = weight, distance
-        n_entries += 1
-        for rank in range(last, -1, -1):
-            ahead = nearest[rank - weight, lane] if rank >= weight else 0.0
-            nearest[rank, lane] = min(nearest[rank, lane], max(ahead, distance))
-    return n_entries
+        n = np.uintp(sieve.n_entries[lane])
+        (
+            sieve.entries[n, lane, 0],
+            sieve.entries[n, lane, 1],
+            sieve.entries[n, lane, 2],
+        ) = distance, label, weight
+        sieve.n_entries[lane] += 1
+        if 0 < missing <= weight:
+            kth, limit = distance, min(limit, distance * (1 + 2 * TIE))
+        missing -= weight
+    return kth
 
 
 @inlined
-def _enrol(work: Work, label: int, n_voters: int) -> int:
-    work.voters[n_voters] = label
-    fresh: int = 1 - work.marked[label]
-    work.marked[label] = 1
-    return n_voters + fresh
+def _vote(ballot: Ballot, count: int, slot: int, lane: int) -> None:
+    """Add the voters' choice to the tally. Those tied with the k-th share what is left."""
+    distances, voters, smallest, votes, k = (
+        ballot.distances,
+        ballot.voters,
+        ballot.smallest,
+        ballot.votes,
+        ballot.k,
+    )
+    kth = np.inf
+    if k == 1:
+        for i in range(count):
+            kth = min(kth, distances[i] if voters[1, i] else np.inf)
+    else:
+        size = 0
+        for i in range(count):
+            for _ in range(min(voters[1, i], k)):
+                if distances[i] < kth:
+                    rank = min(size, k - 1)
+                    while rank and smallest[rank - 1] > distances[i]:
+                        smallest[rank] = smallest[rank - 1]
+                        rank -= 1
+                    smallest[rank], size = distances[i], size + 1
+                    kth = smallest[k - 1] if size >= k else np.inf
+
+    low, high, left, tied, n_near = kth * (1 - TIE), kth * (1 + TIE), k, 0, 0
+    for i in range(count):
+        if distances[i] <= high:
+            left -= voters[1, i] * (distances[i] < low)
+            tied += voters[1, i] * (distances[i] >= low)
+            voters[2, n_near] = i
+            n_near += 1
+    # In whole numbers out of k * tied, so that equal votes compare as equal.
+    for near in range(n_near):
+        i = np.uintp(voters[2, near])
+        votes[np.uintp(voters[0, i])] += voters[1, i] * (
+            tied if distances[i] < low else left
+        )
+    most, winner = 0, 0
+    for near in range(n_near):
+        label = voters[0, np.uintp(voters[2, near])]
+        vote, votes[np.uintp(label)] = votes[np.uintp(label)], 0
+        if not ballot.majority:
+            if vote:
+                ballot.tally[slot, label, lane] += np.int64(
+                    vote / (k * tied) * ballot.unit
+                )
+        elif vote > most or (vote == most and label < winner):
+            most, winner = vote, label
+    if ballot.majority:
+        ballot.tally[slot, winner, lane] += np.int64(ballot.unit)
 
 
 @inlined
-def _count_votes(
+def _decide(
+    points: Points,
+    tree: Tree,
+    lanes: Lanes,
     ballot: Ballot,
     query: int,
-    work: Work,
-    distances: Array,
-    labels: Array,
-    n_rows: int,
-    n_entries: int,
+    sieve: Sieve,
+    n_passed: int,
 ) -> None:
-    """Add a query's vote to the tally. Rows tied with the k-th share what is left."""
-    nearest, votes, leader, k = work.nearest, work.votes, work.leader, ballot.k
-    n_lanes, total, n_voters = nearest.shape[1], votes.shape[1] - 1, 0
-    for row in range(n_rows):
-        label = labels[row]
-        n_voters = _enrol(work, label, n_voters)
-        for lane in range(n_lanes):
-            distance, kth = distances[row, lane], nearest[k - 1, lane]
-            votes[0, label, lane] += distance < kth * (1 - TIE)
-            votes[1, label, lane] += distance <= kth * (1 + TIE)
-    for entry in range(n_entries):
-        lane, label = int(work.entries[entry, 0]), int(work.entries[entry, 1])
-        weight, distance = work.entries[entry, 2], work.entries[entry, 3]
-        n_voters = _enrol(work, label, n_voters)
-        votes[0, label, lane] += weight * (distance < nearest[k - 1, lane] * (1 - TIE))
-        votes[1, label, lane] += weight * (distance <= nearest[k - 1, lane] * (1 + TIE))
-
-    for lane in range(n_lanes):
-        votes[0, total, lane] = votes[1, total, lane] = leader[0, lane] = 0
-    for voter in range(n_voters):
-        label = work.voters[voter]
-        for lane in range(n_lanes):
-            votes[0, total, lane] += votes[0, label, lane]
-            votes[1, total, lane] += votes[1, label, lane] - votes[0, label, lane]
-
-    slot, tally = ballot.slots[query], ballot.tally
-    for voter in range(n_voters):
-        label = work.voters[voter]
-        work.marked[label] = 0
-        for lane in range(n_lanes):
-            nearer, tied = votes[0, label, lane], votes[1, total, lane]
-            # In whole numbers, so that equal votes compare as equal.
-            left = k - votes[0, total, lane]
-            vote = nearer * tied + (votes[1, label, lane] - nearer) * left
-            votes[0, label, lane] = votes[1, label, lane] = 0
-            if not ballot.majority:
-                tally[slot, label, lane] += np.int64(vote / (k * tied) * ballot.unit)
-            elif (vote, -label) > (leader[0, lane], -leader[1, lane]):
-                leader[0, lane], leader[1, lane] = vote, label
-    if ballot.majority:
-        for lane in range(n_lanes):
-            tally[slot, int(leader[1, lane]), lane] += np.int64(ballot.unit)
-
-
-@inlined
-def _forget(nearest: Array) -> None:
-    for rank in range(nearest.shape[0]):
-        for lane in range(nearest.shape[1]):
-            nearest[rank, lane] = np.inf
-
-
-@inlined
-def _outward(centre: int, step: int, count: int) -> int:
-    """Return the `step`-th of centre, centre - 1, centre + 1, ..., wrapped around."""
-    index = centre + ((step >> 1) ^ -(step & 1))
-    return index + count * ((index < 0) - (index >= count))
+    """Let the marked rows and the pile entries of each lane vote."""
+    voters, distances, slot = (
+        ballot.voters,
+        ballot.distances,
+        np.uintp(ballot.slots[query]),
+    )
+    for lane in range(len(lanes.items)):
+        count, mixed = 0, False
+        for word in range((n_passed + 31) // 32):
+            mask = np.uint64(sieve.masks[word, lane])
+            while mask:
+                s = np.uint64(32 * word) + _lowest_bit(mask)
+                mask &= mask - np.uint64(1)
+                label = ballot.labels[np.uintp(tree.order[sieve.passed[s]])]
+                voters[0, np.uintp(count)], voters[2, np.uintp(count)] = label, s
+                mixed |= label != voters[0, 0]
+                count += 1
+        n_entries = sieve.n_entries[lane]
+        if not mixed and not n_entries:
+            ballot.tally[slot, np.uintp(voters[0, 0]), lane] += np.int64(ballot.unit)
+            continue
+        for i in range(count):
+            distance = 0.0
+            if n_entries or count > ballot.k:
+                s = np.uintp(voters[2, i])
+                row = np.uintp(tree.order[sieve.passed[s]])
+                distance = _exact(points, tree, lanes, row, query, lane, sieve.exact, s)
+                if lanes.mode == ADD:
+                    column = np.uintp(lanes.items[lane])
+                    distance += (
+                        points.train[row, column] - points.queries[query, column]
+                    ) ** 2
+            distances[i], voters[1, i] = distance, 1
+        for i in range(n_entries):
+            distances[count] = sieve.entries[i, lane, 0]
+            voters[0, count], voters[1, count] = (
+                sieve.entries[i, lane, 1],
+                sieve.entries[i, lane, 2],
+            )
+            count += 1
+        _vote(ballot, count, slot, lane)
 
 
 @kernel
 def vote_in_tree(
+    points: Points,
     tree: Tree,
     lanes: Lanes,
     piles: Piles,
@@ -318,91 +414,142 @@ def vote_in_tree(
     first: int,
     last: int,
     sieve: Sieve,
-    work: Work,
 ) -> None:
-    """Tally the queries from `first` to `last`, each ignoring its row in `selves`."""
-    starts, nearest, k = tree.starts, work.nearest, ballot.k
-    n_leaves, n_branches, n_lanes = len(tree.leaves), len(tree.boxes), len(lanes.sizes)
-    # Rounding moves a rough distance by under 2.5 * 2**-24 of the query's length, and
-    # (distance + error)**2 is at most 1.001 * distance**2 + 1001 * error**2.
-    stretch = tree.scale**2 * (1.002 + len(tree.centre) * 2.0**-22)
-    home = 0
-    for query in range(first, last):
-        while tree.query_starts[home + 1] <= query:
-            home += 1
-        slack = 1e-30
-        for j in range(len(tree.centre)):
-            value = (tree.queries[query, j] - tree.centre[j]) * tree.scale
-            sieve.query[j] = value
-            slack += 3e-11 * value * value
-        _forget(nearest)
-        limit, n_rows, n_entries, own = np.float32(np.inf), 0, 0, selves[query]
+    """Tally some queries, in tree order. Each ignores its position in `selves`."""
+    nearest, limits, width, k = sieve.nearest, sieve.limits, len(sieve.limits), ballot.k
+    removing, n_lanes = lanes.mode == REMOVE, len(lanes.items)
+    stretch = np.float32(_STRETCH + (len(tree.columns) + 8) * 2.0**-22)
+    for position in range(first, last):
+        query, own = np.uintp(tree.query_order[position]), selves[position]
+        slack = _TINY
+        for j in range(len(tree.columns)):
+            value = points.rough_queries[query, tree.columns[j]]
+            slack += _SLACK * value * value
+            if j < tree.n_shared:
+                sieve.query[j] = value
+        for lane in range(n_lanes * (lanes.mode != PREFIX)):
+            sieve.values[lane] = points.rough_queries[
+                query, np.uintp(lanes.items[lane])
+            ]
+        for lane in range(width):
+            sieve.slack[lane] = slack + _SLACK * sieve.values[lane] ** 2
+            limits[lane], sieve.n_entries[lane] = _FAR, 0
+        for rank in range(k):
+            for lane in range(width):
+                nearest[rank, lane] = _FAR if lane < n_lanes else 0
 
-        if n_branches > 1:
-            _box_distances(tree.branch_boxes, 0, lanes, sieve, sieve.branches)
-        for branch_step in range(n_branches):
-            branch = _outward(home // BRANCH, branch_step, n_branches)
-            if branch_step and sieve.branches[branch] > limit:
-                continue
-            _box_distances(tree.boxes, branch, lanes, sieve, sieve.leaves)
-            n_slots = min(BRANCH, n_leaves - branch * BRANCH)
-            for step in range(n_slots):
-                slot = step if branch_step else _outward(home % BRANCH, step, n_slots)
-                if sieve.leaves[slot] > limit:
-                    continue
+        reach, n_passed = _FAR, 0
+        sieve.branches[0, 0] = 0
+        if len(tree.boxes) > 1:
+            _measure_boxes(tree.branch_boxes, 0, sieve.query, removing, sieve.branches)
+        while True:
+            branch = _take_nearest(sieve.branches, len(tree.boxes), reach)
+            if branch < 0:
+                break
+            _measure_boxes(tree.boxes, branch, sieve.query, removing, sieve.leaves)
+            n_leaves = len(tree.leaves) - branch * BRANCH
+            while True:
+                slot = _take_nearest(sieve.leaves, n_leaves, reach)
+                if slot < 0:
+                    break
                 leaf = branch * BRANCH + slot
-                start, size = starts[leaf], starts[leaf + 1] - starts[leaf]
-                count = (
-                    1
-                    if size > LEAF
-                    else _sift_leaf(tree.leaves, leaf, size, lanes, sieve, limit)
+                start, size = (
+                    tree.starts[leaf],
+                    tree.starts[leaf + 1] - tree.starts[leaf],
                 )
-                for i in range(count):
-                    row = start if size > LEAF else start + sieve.passed[i]
-                    if size <= LEAF and (row == own or sieve.rows[row - start] > limit):
-                        continue
-                    total = _measure(
-                        tree, lanes, row, query, sieve.terms, work.distances, n_rows
+                if size > LEAF:
+                    row = np.uintp(tree.order[start])
+                    label = (
+                        ballot.labels[tree.order[own]]
+                        if 0 <= own - start < size
+                        else -1
                     )
-                    if size > LEAF:
-                        label = ballot.labels[own] if 0 <= own - start < size else -1
-                        for lane in range(n_lanes):
-                            adding = lanes.mode == ADD
-                            source = lane if adding else 0
-                            offset = total if adding else work.distances[n_rows, lane]
-                            value = lanes.queries[query, source]
-                            n_entries = _search_pile(
-                                piles,
-                                leaf,
-                                start,
-                                lane,
-                                source,
-                                value,
-                                offset,
-                                label,
-                                work,
-                                n_entries,
-                            )
-                    elif _admit(work, work.distances, n_rows):
-                        work.labels[n_rows] = ballot.labels[row]
-                        n_rows += 1
-                    else:
-                        continue
-                    reach = 0.0
+                    sieve.exact[0, 0] = sieve.exact[0, 1] = sieve.exact[0, 2] = 0
                     for lane in range(n_lanes):
-                        reach = max(reach, nearest[k - 1, lane])
-                    limit = np.float32(reach * stretch + slack)
-        _count_votes(
-            ballot, query, work, work.distances, work.labels, n_rows, n_entries
-        )
+                        offset = _exact(
+                            points,
+                            tree,
+                            lanes,
+                            row,
+                            query,
+                            lane,
+                            sieve.exact,
+                            np.uintp(0),
+                        )
+                        source = lane * (lanes.mode == ADD)
+                        added = (
+                            points.queries[query, lanes.items[lane]]
+                            if lanes.mode == ADD
+                            else 0.0
+                        )
+                        kth = _search_pile(
+                            piles,
+                            source,
+                            start,
+                            piles.stops[source, leaf],
+                            added,
+                            offset,
+                            label,
+                            limits[lane] / points.scale,
+                            sieve,
+                            lane,
+                        )
+                        nearest[k - 1, lane] = min(
+                            nearest[k - 1, lane], np.float32(kth * points.scale)
+                        )
+                else:
+                    _measure_leaf(tree.leaves, leaf, sieve.query, removing, sieve.rows)
+                    before, n_passed = (
+                        n_passed,
+                        _pass_rows(sieve, start, size, own, reach, n_passed),
+                    )
+                    if n_passed == before:
+                        continue
+                    if lanes.mode == PREFIX:
+                        _extend_prefixes(
+                            points, tree, lanes, query, sieve, before, n_passed
+                        )
+                    _sweep(lanes, sieve, before, n_passed, False)
+                reach = np.float32(0)
+                for lane in range(width):
+                    limits[lane] = nearest[k - 1, lane] * stretch + sieve.slack[lane]
+                    reach = max(reach, limits[lane])
+
+        # Rows that passed early may be beyond the final reach.
+        n_kept = 0
+        for s in range(n_passed):
+            to = np.uintp(n_kept)
+            sieve.passed[to], sieve.shared[to], sieve.spared[to] = (
+                sieve.passed[s],
+                sieve.shared[s],
+                sieve.spared[s],
+            )
+            n_kept += sieve.shared[s] <= reach
+        for s in range(n_kept):
+            sieve.exact[s, 0] = sieve.exact[s, 1] = sieve.exact[s, 2] = 0
+        if lanes.mode == PREFIX:
+            _extend_prefixes(points, tree, lanes, query, sieve, 0, n_kept)
+        _sweep(lanes, sieve, 0, n_kept, True)
+        _decide(points, tree, lanes, ballot, query, sieve, n_kept)
 
 
 @kernel
-def vote_on_distances(distances: Array, ballot: Ballot, first: int, work: Work) -> None:
-    """Tally the queries from `first` on, given all distances, (query, row, lane)."""
-    for query in range(len(distances)):
-        _forget(work.nearest)
-        rows = distances[query]
-        for row in range(len(rows)):
-            _admit(work, rows, row)
-        _count_votes(ballot, first + query, work, rows, ballot.labels, len(rows), 0)
+def vote_on_distances(distances: Array, ballot: Ballot, first: int) -> None:
+    """Tally the queries from `first` on, given all distances, (query, lane, row)."""
+    n_queries, n_lanes, n_rows = distances.shape
+    for query in range(n_queries):
+        for lane in range(n_lanes):
+            limit = np.inf
+            if ballot.k == 1:
+                for row in range(n_rows):
+                    limit = min(limit, distances[query, lane, row] * (1 + 2 * TIE))
+            count = 0
+            for row in range(n_rows):
+                if distances[query, lane, row] <= limit:
+                    ballot.distances[count] = distances[query, lane, row]
+                    ballot.voters[0, count], ballot.voters[1, count] = (
+                        ballot.labels[row],
+                        1,
+                    )
+                    count += 1
+            _vote(ballot, count, np.uintp(ballot.slots[first + query]), lane)

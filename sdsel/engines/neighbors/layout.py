@@ -1,10 +1,13 @@
 """The arrays that the neighbour kernels work on.
 
-A *lane* is one candidate subset. Lanes are the innermost axis, so that the processor
-handles several at once.
+The validation rows are the *queries*. A *lane* is one candidate subset: lanes are the
+innermost axis, so that the processor handles many at once. A *rough* value is a
+float32 copy, centred and scaled, which serves to rule rows out.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from sdsel.core.types import Array
 
@@ -14,26 +17,32 @@ LEAF, BRANCH = 128, 64
 ADD, REMOVE, PREFIX = range(3)
 
 
-def padded(count: int, multiple: int = 8) -> int:
+def padded(count: int, multiple: int) -> int:
     """Round up to whole vectors, which spares a loop its slow last rounds."""
     return -(-count // multiple) * multiple
 
 
-class Tree(NamedTuple):
-    """Training rows and queries, ordered by the leaf that they fall in."""
+class Points(NamedTuple):
+    """A fold's rows, (row, column), exact and rough."""
 
+    train: Array
+    queries: Array
+    rough_train: Array
+    rough_queries: Array
+    #: A rough squared distance is about this many times the exact one.
+    scale: float
+
+
+class Tree(NamedTuple):
+    """The training rows and the queries, ordered by the leaf that they fall in."""
+
+    columns: Array
+    #: The leading columns that bound every lane's distance, and that boxes cover.
+    n_shared: int
     order: Array
     starts: Array
     query_order: Array
-    query_starts: Array
-    #: The exact values, (row, column).
-    rows: Array
-    queries: Array
-    #: A rough value is ``float32((exact - centre) * scale)``. Only the leading
-    #: columns that bound every lane's distance have one.
-    centre: Array
-    scale: float
-    #: The rough values, (leaf, column, row).
+    #: Rough values, (leaf, column, row).
     leaves: Array
     #: Rough boxes, (branch, low or high, column, leaf) and (1, ..., branch).
     boxes: Array
@@ -44,17 +53,18 @@ class Lanes(NamedTuple):
     """The candidates of one pass."""
 
     mode: int
-    #: For PREFIX, each lane's size. Its length is the number of lanes in any mode.
-    sizes: Array
-    #: For ADD, the added values, (row, lane). Otherwise one column of zeros.
-    rows: Array
-    queries: Array
+    #: Each lane's column to add or remove, or the size of its prefix.
+    items: Array
+    #: The rough values of those columns, (row in tree order, lane), or for prefixes
+    #: those of the columns that are not shared.
+    rough: Array
 
 
 class Piles(NamedTuple):
-    """Each pile's rows as weighted entries, ascending by value, (lane, entry).
+    """Each pile's rows as weighted entries, ascending by added value, (lane, entry).
 
-    A pile's entries start where its rows do, and end at ``stops[lane, leaf]``.
+    A pile's entries start where its rows do, and end at ``stops[lane, leaf]``. Lanes
+    that add no column all use the first list.
     """
 
     values: Array
@@ -64,10 +74,10 @@ class Piles(NamedTuple):
 
 
 class Ballot(NamedTuple):
-    """How neighbours vote, and where their votes are added up."""
+    """How neighbours vote, where votes add up, and one thread's room to count them."""
 
     k: int
-    #: The class of each training row, in the order of the pass.
+    #: The class of each training row.
     labels: Array
     #: Whether a query's majority takes all, rather than each class its share.
     majority: bool
@@ -77,3 +87,63 @@ class Ballot(NamedTuple):
     unit: float
     #: (slot, class, lane).
     tally: Array
+    #: The voters in one lane: their distances, and (class or weight, voter).
+    distances: Array
+    voters: Array
+    smallest: Array
+    votes: Array
+
+
+class Sieve(NamedTuple):
+    """One thread's room to find the rows near one query."""
+
+    query: Array
+    #: Shared distances, and the largest differences that they leave out, to each
+    #: branch, to each leaf of a branch and to each row of a leaf.
+    branches: Array
+    leaves: Array
+    rows: Array
+    #: The rows that passed, in tree order, with the same two figures.
+    passed: Array
+    shared: Array
+    spared: Array
+    #: Their exact figures so far: (row, sum or largest or columns done).
+    exact: Array
+    #: For each lane: the query's value, the k smallest distances, and their margin.
+    values: Array
+    nearest: Array
+    slack: Array
+    limits: Array
+    carried: Array
+    #: For prefixes, each passed row's distance beyond the shared columns.
+    extras: Array
+    #: One bit for each passed row that may be among a lane's nearest, (word, lane).
+    masks: Array
+    #: The pile entries that may be too: (entry, lane, distance or class or weight).
+    entries: Array
+    n_entries: Array
+
+    @classmethod
+    def allocate(cls, tree: Tree, lanes: Lanes, piles: Piles, k: int) -> Self:
+        """Make room for the worst case. Only the part that is used takes memory."""
+        n_rows, width = len(tree.order) + 8, padded(len(lanes.items), 16)
+        rough = np.float32
+        return cls(
+            query=np.zeros(tree.leaves.shape[1], rough),
+            branches=np.empty((2, tree.branch_boxes.shape[-1]), rough),
+            leaves=np.empty((2, tree.boxes.shape[-1]), rough),
+            rows=np.empty((2, LEAF), rough),
+            passed=np.empty(n_rows, np.uint32),
+            shared=np.empty(n_rows, rough),
+            spared=np.empty(n_rows, rough),
+            exact=np.empty((n_rows, 3)),
+            values=np.zeros(width, rough),
+            nearest=np.empty((k, width), rough),
+            slack=np.zeros(width, rough),
+            limits=np.empty(width, rough),
+            carried=np.empty((4, width), rough),
+            extras=np.empty((n_rows * (lanes.mode == PREFIX), width), rough),
+            masks=np.empty((n_rows // 32 + 1, width), np.uint32),
+            entries=np.empty((piles.values.shape[1], len(lanes.items), 3)),
+            n_entries=np.zeros(width, np.intp),
+        )

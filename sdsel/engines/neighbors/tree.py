@@ -5,89 +5,100 @@ split, and is searched by sorting instead. Only the leaves are kept, in tree ord
 with a box around each leaf and around each run of `BRANCH` leaves.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
-from sdsel.engines.neighbors.layout import BRANCH, LEAF, Piles, Tree, padded
+from sdsel.engines.neighbors.layout import (
+    BRANCH,
+    LEAF,
+    PREFIX,
+    Lanes,
+    Piles,
+    Points,
+    Tree,
+    padded,
+)
 
 _SAMPLE = 16
+#: The largest rough value is about 2**40, which leaves room for far smaller ones.
+_ROUGH_EXPONENT = 40
 
 
-class Points(NamedTuple):
-    """A fold's rows, with each column's centre and its largest distance from it."""
-
-    train: Array
-    queries: Array
-    centre: Array
-    radius: Array
+def place(train: Array, queries: Array) -> Points:
+    """Make the rough copies of a fold's rows."""
+    # A median ignores the outliers that would cost all other rows their precision.
+    sample = np.sort(train[:: len(train) // 15 + 1], axis=0)
+    offsets = [rows - sample[len(sample) // 2] for rows in (train, queries)]
+    # Powers of two change no digit. They keep squares within range, in both types.
+    exponent = int(np.frexp(max(max(rows.max(), -rows.min()) for rows in offsets))[1])
+    rough_train, rough_queries = (
+        np.ldexp(rows, _ROUGH_EXPONENT - exponent, out=rows).astype(np.float32)
+        for rows in offsets
+    )
+    if abs(exponent) > 300:
+        train, queries, exponent = (
+            np.ldexp(train, -exponent),
+            np.ldexp(queries, -exponent),
+            0,
+        )
+    return Points(
+        train, queries, rough_train, rough_queries, 4.0 ** (_ROUGH_EXPONENT - exponent)
+    )
 
 
 def grow(points: Points, columns: Array, n_shared: int) -> Tree:
-    """Build the tree of the training rows in some columns, and sort the queries.
-
-    The rough copies and the boxes cover the first `n_shared` columns.
-    """
-    train, queries, centre, radius = points
-    order, query_order = np.arange(len(train)), np.arange(len(queries))
-    starts, query_starts = np.empty((2, len(train) + 1), dtype=np.intp)
-    pending = np.empty((len(train) + 1, 4), dtype=np.intp)
+    """Build the tree of the training rows in some columns, and sort the queries."""
+    n_rows, n_queries = len(points.train), len(points.queries)
+    order, query_order = np.arange(n_rows), np.arange(n_queries)
+    starts, pending = np.empty(n_rows + 1, np.intp), np.empty((n_rows, 4), np.intp)
+    keys = np.empty(max(n_rows, n_queries))
     n_leaves = _split(
-        train,
-        queries,
-        columns,
-        order,
-        query_order,
-        starts,
-        query_starts,
-        pending,
-        np.empty(max(len(train), len(queries))),
+        points.train, points.queries, columns, order, query_order, starts, pending, keys
     )
-    shared, width, depth = columns[:n_shared], padded(len(columns)), padded(n_shared, 4)
-    n_branches = -(-n_leaves // BRANCH)
+    depth, n_branches = padded(n_shared, 4), -(-n_leaves // BRANCH)
     tree = Tree(
-        order=order,
-        starts=starts[: n_leaves + 1],
-        query_order=query_order,
-        query_starts=query_starts[: n_leaves + 1],
-        rows=gather(train, order, columns, width),
-        queries=gather(queries, query_order, columns, width),
-        centre=centre[shared],
-        scale=1 / (radius[shared].max(initial=0.0) or 1.0),
-        leaves=np.zeros((n_leaves, depth, LEAF), dtype=np.float32),
-        boxes=np.zeros((n_branches, 2, depth, BRANCH), dtype=np.float32),
-        branch_boxes=np.zeros((1, 2, depth, padded(n_branches)), dtype=np.float32),
+        columns,
+        n_shared,
+        order,
+        starts[: n_leaves + 1],
+        query_order,
+        leaves=np.zeros((n_leaves, depth, LEAF), np.float32),
+        boxes=np.zeros(
+            (n_branches, 2, depth, min(BRANCH, padded(n_leaves, 16))), np.float32
+        ),
+        branch_boxes=np.zeros((1, 2, depth, n_branches), np.float32),
     )
-    _fill_leaves(tree)
+    _fill_leaves(points.rough_train, tree)
     return tree
 
 
-def gather(source: Array, order: Array, columns: Array, width: int) -> Array:
-    """Copy some rows and columns, padded with zeros to `width`."""
-    target = np.zeros((len(order), width))
-    _gather(source, order, columns, target)
-    return target
+def lay_lanes(points: Points, tree: Tree, mode: int, items: Array) -> Lanes:
+    """Copy the rough values that some candidates need, in tree order."""
+    columns = tree.columns[tree.n_shared :] if mode == PREFIX else items
+    rough = np.zeros((len(tree.order), padded(len(columns), 16)), np.float32)
+    _gather(points.rough_train, tree.order, columns, rough)
+    return Lanes(mode, items, rough)
 
 
-def sort_piles(tree: Tree, values: Array, ranked: Array, labels: Array) -> Piles:
-    """List the distinct values and classes of each pile, for each lane.
-
-    `values` and `labels` are in tree order. `ranked` sorts the rows by each lane.
-    """
-    n_rows, sizes = len(tree.order), np.diff(tree.starts)
-    pile_of = np.repeat(np.where(sizes > LEAF, np.arange(len(sizes)), -1), sizes)
-    position = np.empty(n_rows, dtype=np.intp)
-    position[tree.order] = np.arange(n_rows)
-    piles = Piles(
-        values=np.empty(ranked.shape),
-        labels=np.empty(ranked.shape, dtype=np.int32),
-        weights=np.empty(ranked.shape, dtype=np.int32),
-        stops=np.tile(tree.starts[:-1], (len(ranked), 1)),
+def sort_piles(tree: Tree, values: Array, labels: Array) -> Piles:
+    """List the distinct values and classes of each pile. `values` is (lane, row)."""
+    sizes = np.diff(tree.starts)
+    pile_of = np.empty(len(tree.order), np.intp)
+    pile_of[tree.order] = np.repeat(
+        np.where(sizes > LEAF, np.arange(len(sizes)), -1), sizes
     )
-    latest = np.empty((len(sizes), labels.max() + 1), dtype=np.intp)
-    _merge_piles(values, ranked, labels, position, pile_of, latest, piles)
+    rows = np.flatnonzero(pile_of >= 0)
+    values = values.take(rows, axis=1)
+    shape = len(values), len(tree.order)
+    piles = Piles(
+        values=np.empty(shape),
+        labels=np.empty(shape, np.int32),
+        weights=np.empty(shape, np.int32),
+        stops=np.tile(tree.starts[:-1], (len(values), 1)),
+    )
+    latest = np.empty((len(sizes), labels.max() + 1), np.intp)
+    _merge_piles(values, np.argsort(values), labels[rows], pile_of[rows], latest, piles)
     return piles
 
 
@@ -115,13 +126,13 @@ def _partition(
     keys: Array, order: Array, start: int, stop: int, pivot: float, inclusive: bool
 ) -> int:
     """Move the keys below `pivot` to the front, without branching on them."""
-    cut = start
-    for i in range(start, stop):
+    cut = np.uintp(start)
+    for i in range(np.uintp(start), np.uintp(stop)):
         key, row = keys[i], order[i]
         keys[i], order[i] = keys[cut], order[cut]
         keys[cut], order[cut] = key, row
-        cut += (key < pivot) | (inclusive & (key == pivot))
-    return cut
+        cut += np.uintp((key < pivot) | (inclusive & (key == pivot)))
+    return int(np.intp(cut))
 
 
 @kernel
@@ -132,7 +143,6 @@ def _split(
     order: Array,
     query_order: Array,
     starts: Array,
-    query_starts: Array,
     pending: Array,
     keys: Array,
 ) -> int:
@@ -145,10 +155,10 @@ def _split(
             if size > LEAF and column < 0:
                 column = _widest(train, columns, order, start, stop, step)
         if column < 0:
-            starts[n_leaves], query_starts[n_leaves] = start, first
+            starts[n_leaves] = start
             n_leaves += 1
             if n_pending == 0:
-                starts[n_leaves], query_starts[n_leaves] = stop, last
+                starts[n_leaves] = stop
                 return n_leaves
             n_pending -= 1
             start, stop = pending[n_pending, 0], pending[n_pending, 1]
@@ -187,21 +197,21 @@ def _split(
 def _gather(source: Array, order: Array, columns: Array, target: Array) -> None:
     for i in range(len(order)):
         for j in range(len(columns)):
-            target[i, j] = source[order[i], columns[j]]
+            target[i, j] = source[np.uintp(order[i]), np.uintp(columns[j])]
 
 
 @kernel
-def _fill_leaves(tree: Tree) -> None:
+def _fill_leaves(rough: Array, tree: Tree) -> None:
     """Write the leaves' rough float32 copies and their boxes."""
-    rows, leaves, boxes, outer = tree.rows, tree.leaves, tree.boxes, tree.branch_boxes
+    leaves, boxes, outer = tree.leaves, tree.boxes, tree.branch_boxes
     for leaf in range(len(leaves)):
         start, last = tree.starts[leaf], tree.starts[leaf + 1] - 1
         branch, slot = leaf // BRANCH, leaf % BRANCH
-        for j in range(len(tree.centre)):
+        for j in range(tree.n_shared):
             low, high = np.float32(np.inf), np.float32(-np.inf)
             for i in range(LEAF):
-                exact = rows[min(start + i, last), j]
-                value = np.float32((exact - tree.centre[j]) * tree.scale)
+                row = np.uintp(tree.order[np.uintp(min(start + i, last))])
+                value = rough[row, np.uintp(tree.columns[j])]
                 leaves[leaf, j, i] = value
                 low, high = min(low, value), max(high, value)
             boxes[branch, 0, j, slot], boxes[branch, 1, j, slot] = low, high
@@ -216,7 +226,6 @@ def _merge_piles(
     values: Array,
     ranked: Array,
     labels: Array,
-    position: Array,
     pile_of: Array,
     latest: Array,
     piles: Piles,
@@ -226,10 +235,8 @@ def _merge_piles(
             for label in range(latest.shape[1]):
                 latest[leaf, label] = -1
         for i in range(ranked.shape[1]):
-            row = position[ranked[lane, i]]
-            leaf, label, value = pile_of[row], labels[row], values[row, lane]
-            if leaf < 0:
-                continue
+            row = np.uintp(ranked[lane, i])
+            leaf, label, value = pile_of[row], labels[row], values[lane, row]
             entry = latest[leaf, label]
             if entry < 0 or piles.values[lane, entry] != value:
                 entry = latest[leaf, label] = piles.stops[lane, leaf]
