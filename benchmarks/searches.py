@@ -207,7 +207,7 @@ def _pcacv(contest):
 
 
 def other_searches(data):
-    """The other searches, on the fast engines."""
+    """Individual, random, floating, exhaustive and genetic searches."""
     for name, target, most in [("tall", 10, 4), ("sonar", 100, 2)]:
         for label, estimator in [
             ("1-NN", ONE_NN),

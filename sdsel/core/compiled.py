@@ -18,6 +18,9 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # Reordering sums and ruling out NaN let reductions vectorise. Infinity stays valid.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
+    # Kernels allocate nothing, so they need not count references, which would take
+    # half their time. The documentation of register_jitable describes the option.
+    "_nrt": False,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "nnan"},
 }

@@ -37,7 +37,9 @@ class Workers:
             kind = "generator" if self._backend.supports_return_generator else "list"
             parallel = Parallel(n_jobs=self.count, return_as=kind, batch_size=1)
             self._connection = self._stack.enter_context(parallel)
-        return iter(self._connection(delayed(function)(self._shared, t) for t in tasks))
+        calls = (delayed(function)(self._shared, task) for task in tasks)
+        results: Iterable[_Result] = self._connection(calls)
+        return iter(results)
 
     def close(self) -> None:
         """Let the workers and their copy of the data go."""

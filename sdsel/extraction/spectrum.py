@@ -84,19 +84,42 @@ def decompose(
     values, vectors = values[::-1][:most], vectors.T[::-1]
     n_kept = min(count(values.clip(min=0) / total), most)
     safe = _LEAST_SAFE_SHARE * (values[0] + drift @ scale**2)
-    if values[n_kept - 1] > max(safe, noise.max() ** 2):
-        values, lost = values[:n_kept], np.zeros(n_columns, dtype=bool)
-        if tall:
-            axes = np.zeros((n_kept, n_columns))
-            axes[:, varying] = vectors[:n_kept]
-        else:
-            axes = (vectors[:n_kept] / np.sqrt(values)[:, None]) @ centred
+    n_safe = int(np.count_nonzero(values > max(safe, noise.max() ** 2)))
+    # Below this length, an axis is lost in the rounding of our own arithmetic.
+    floor = 8 * _EPS * np.sqrt(max(X.shape) * max(values[0], 0))
+    if tall:
+        axes = np.zeros((len(vectors), n_columns))
+        axes[:, varying] = vectors
+
+    if n_kept <= n_safe or (
+        tall and n_safe and _are_null(X, mean, scale, axes[n_safe:], noise, floor)
+    ):
+        values = values[: min(n_kept, n_safe)]
+        axes = (
+            axes[: len(values)]
+            if tall
+            else (vectors[:n_kept] / np.sqrt(values)[:, None]) @ centred
+        )
+        complete = n_kept > n_safe
     else:
         root = _triangle(X, mean) * scale if tall else centred
-        values, axes, lost = _singular_axes(root, noise, n_rows)
+        vectors, lengths, _ = linalg.svd(
+            root.T, full_matrices=False, check_finite=False
+        )
+        real = lengths > _noise_along(vectors.T, noise, floor)
+        if not real.any():
+            raise ValueError(
+                "All columns of X are constant, except for rounding noise."
+            )
+        values, axes = lengths[real] ** 2, vectors.T[real] * varying
         n_kept = min(count(values / total), most)
-        lost &= varying & (n_kept >= len(values))
-        values, axes = values[:n_kept], axes[:n_kept] * varying
+        complete = n_kept >= len(values)
+        values, axes = values[:n_kept], axes[:n_kept]
+
+    lost = np.zeros(n_columns, dtype=bool)
+    if complete:
+        own = squares * scale**2
+        lost = varying & ((own <= floor**2) | (values @ np.square(axes) < own / 2))
     return Spectrum(mean, scale, values, total, axes, np.flatnonzero(lost))
 
 
@@ -127,17 +150,19 @@ def _triangle(X: Array, mean: Array) -> Array:
     return triangle[1:, 1:]
 
 
-def _singular_axes(
-    root: Array, noise: Array, n_rows: int
-) -> tuple[Array, Array, Array]:
-    """Return the squares and axes that stand out from rounding, and what they miss."""
-    vectors, lengths, _ = linalg.svd(root.T, full_matrices=False, check_finite=False)
-    axes = vectors.T
-    from_input = np.sqrt(np.square(axes) @ noise**2)
-    from_svd = 8 * _EPS * np.sqrt(max(n_rows, root.shape[1])) * lengths[0]
-    real = lengths > np.maximum(from_input, from_svd)
-    if not real.any():
-        raise ValueError("All columns of X are constant, except for rounding noise.")
-    squares, axes = lengths[real] ** 2, axes[real]
-    own = sums_of_squares(root)
-    return squares, axes, (own <= from_svd**2) | (squares @ np.square(axes) < own / 2)
+def _noise_along(axes: Array, noise: Array, floor: float) -> Array:
+    """Return the length that rounding alone could give the data along each axis."""
+    return np.asarray(np.maximum(np.sqrt(np.square(axes) @ noise**2), floor))
+
+
+def _are_null(
+    X: Array, mean: Array, scale: Array, axes: Array, noise: Array, floor: float
+) -> bool:
+    """Tell whether the data has no extent along some axes, as with collinear columns."""
+    squares, sums = np.zeros((2, len(axes)))
+    for _, block in centred_blocks(X, mean, min(len(axes), 256)):
+        along = block @ (axes * scale).T
+        squares, sums = squares + sums_of_squares(along), sums + along.sum(axis=0)
+    return bool(
+        (squares - sums**2 / len(X) <= _noise_along(axes, noise, floor) ** 2).all()
+    )

@@ -56,7 +56,7 @@ class NeighborsFold:
     ) -> None:
         self.engine, self.leave_one_out = engine, leave_one_out
         self.points = place(arrays.train, arrays.validation)
-        self.labels = arrays.train_truth
+        self.labels, self.truth = arrays.train_truth, arrays.validation_truth
         self.n_rows, self.n_queries = len(arrays.train), len(arrays.validation)
         self.counting = engine.metric.needs is Needs.COUNTS
         self.n_slots = engine.n_classes if self.counting else self.n_queries
@@ -84,7 +84,13 @@ class NeighborsFold:
         )
         if isinstance(batch, Additions):
             tree = grow(self.points, batch.base, len(batch.base))
-            parts = blocks(len(batch), min(_MOST_LANES, 2 * WORK_CELLS // self.n_rows))
+            parts = blocks(
+                len(batch),
+                min(
+                    _MOST_LANES if len(batch.base) else 32,
+                    2 * WORK_CELLS // self.n_rows,
+                ),
+            )
             return run(lambda part: self._add(tree, batch[part]), parts)
         if isinstance(batch, Removals) and len(batch.base) > _FEW_COLUMNS:
             return [self._remove(batch)]
@@ -112,7 +118,7 @@ class NeighborsFold:
     def _search(self, tree: Tree, lanes: Lanes) -> Array:
         """Find the neighbours of all queries in a tree, on as many threads as help."""
         points, n_lanes, threads = self.points, len(lanes.items), self.engine.threads
-        selves, piles = self.nobody, _NO_PILES
+        labels, selves, piles = self.labels[tree.order], self.nobody, _NO_PILES
         if self.leave_one_out:
             selves = np.argsort(tree.order)[tree.query_order]
         if (tree.starts[1:] - tree.starts[:-1]).max() > LEAF:
@@ -124,7 +130,7 @@ class NeighborsFold:
             piles = sort_piles(tree, added, self.labels)
 
         def search(part: slice) -> Array:
-            ballot = self._ballot(n_lanes)
+            ballot = self._ballot(labels, n_lanes)
             sieve = Sieve.allocate(tree, lanes, piles, ballot.k)
             vote_in_tree(
                 points, tree, lanes, piles, ballot, selves, part.start, part.stop, sieve
@@ -144,7 +150,10 @@ class NeighborsFold:
     def _exhaust(self, columns: Array, masks: Array) -> Array:
         """Compute every distance in every subset, as one matrix product."""
         train, queries = self.points.train.T[columns], self.points.queries[:, columns]
-        membership, ballot = masks.astype(np.float64), self._ballot(len(masks))
+        membership, ballot = (
+            masks.astype(np.float64),
+            self._ballot(self.labels, len(masks)),
+        )
         for part in blocks(self.n_queries, 2**16 // (self.n_rows * max(masks.shape))):
             distances = membership @ np.square(train - queries[part, :, None])
             if self.leave_one_out:
@@ -154,11 +163,12 @@ class NeighborsFold:
         self.engine.report(len(masks))
         return ballot.tally
 
-    def _ballot(self, n_lanes: int) -> Ballot:
+    def _ballot(self, labels: Array, n_lanes: int) -> Ballot:
         k, n_classes = int(self.engine.model.n_neighbors), self.engine.n_classes
         return Ballot(
             k,
-            self.labels,
+            labels,
+            self.truth,
             self.counting and k > 1,
             self.slots,
             self.unit,

@@ -15,6 +15,7 @@ from sdsel.core.types import Array
 from sdsel.engines.neighbors.layout import (
     ADD,
     BRANCH,
+    GROUP,
     LEAF,
     PREFIX,
     REMOVE,
@@ -32,7 +33,13 @@ TIE = 1e-10
 #: (distance + error)**2 <= 1.0001 * distance**2 + 10001 * error**2. Both the k-th row
 #: and its rival may be that far off. The last term covers underflow.
 _STRETCH, _SLACK, _TINY = 1.0003, 5e-10, 1e-30
-_FAR = np.float32(np.inf)
+_FAR, _ZERO, _NO_KEY = np.float32(np.inf), np.float32(0), np.uint32(2**32 - 1)
+
+
+@inlined
+def _bits(value: np.float32) -> np.int32:
+    """Positive floats sort as their bits do, and only integer extremes vectorise."""
+    return np.float32(value).view(np.int32)
 
 
 @inlined
@@ -42,47 +49,46 @@ def _lowest_bit(mask: np.uint64) -> np.uint64:
 
 
 @inlined
-def _measure_boxes(
-    boxes: Array, block: int, query: Array, removing: bool, out: Array
+def _rank_boxes(
+    boxes: Array, block: int, count: int, removing: bool, sieve: Sieve, keys: Array
 ) -> None:
-    """Bound the shared distance to whatever lies in each box of a block."""
-    for i in range(out.shape[1]):
+    """Give each of `count` boxes a key: a bound on its shared distance, then its index."""
+    query, out, index_bits = sieve.query, sieve.boxes, np.uint32(len(keys) - 1)
+    for i in range(len(keys)):
         out[0, i] = out[1, i] = 0
     for j in range(len(query)):
         value = query[j]
-        for i in range(out.shape[1]):
-            gap = max(
-                boxes[block, 0, j, i] - value,
-                value - boxes[block, 1, j, i],
-                np.float32(0),
-            )
+        for i in range(len(keys)):
+            gap = max(boxes[block, 0, j, i] - value, value - boxes[block, 1, j, i])
+            gap = max(gap, _ZERO)
             term = min(gap, out[1, i]) if removing else gap
             out[0, i] += term * term
             out[1, i] = max(gap, out[1, i])
+    for i in range(len(keys)):
+        key = np.uint32(_bits(out[0, i])) & ~index_bits | np.uint32(i)
+        keys[i] = key if i < count else _NO_KEY
 
 
 @inlined
-def _take_nearest(distances: Array, count: int, reach: np.float32) -> int:
-    """Cross off the nearest of `count` boxes and return it, or -1 if beyond reach."""
-    # Positive floats sort as their bits do, so one minimum finds the index too.
-    best = 2**62 + (2**62 - 1)
-    for i in range(distances.shape[1]):
-        key = np.int64(np.float32(distances[0, i]).view(np.int32)) << 32 | i
-        best = min(best, key if i < count else best)
-    index = best & 0xFFFFFFFF
-    if distances[0, index] > reach or distances[0, index] == _FAR:
-        return -1
-    distances[0, index] = _FAR
-    return int(index)
+def _next_box(keys: Array, floor: int, reach: np.float32) -> tuple[int, int]:
+    """Return the box with the lowest key from `floor` up, or -1, and the next floor."""
+    lowest = _NO_KEY
+    for i in range(len(keys)):
+        lowest = min(lowest, np.uint32(keys[i] - floor))  # lower keys wrap around
+    key = np.int64(lowest) + floor
+    index = key & (len(keys) - 1)
+    return index if key - index <= _bits(reach) else -1, key + 1
 
 
 @inlined
 def _measure_leaf(
-    leaves: Array, leaf: int, query: Array, removing: bool, out: Array
-) -> None:
-    """Find the shared distance to each row of a leaf."""
+    leaves: Array, leaf: int, size: int, own: int, removing: bool, sieve: Sieve
+) -> np.float32:
+    """Find the shared distance to each row of a leaf but `own`, and return the least."""
+    query, out = sieve.query, sieve.rows
     for i in range(LEAF):
-        out[0, i] = out[1, i] = 0
+        absent = (np.int32(i) >= np.int32(size)) | (np.int32(i) == np.int32(own))
+        out[0, i], out[1, i] = _FAR if absent else _ZERO, _ZERO
     for block in range(len(query) // 4):
         j = 4 * block
         q0, q1, q2, q3 = query[j], query[j + 1], query[j + 2], query[j + 3]
@@ -99,23 +105,22 @@ def _measure_leaf(
                 a, b = leaves[leaf, j, i] - q0, leaves[leaf, j + 1, i] - q1
                 c, d = leaves[leaf, j + 2, i] - q2, leaves[leaf, j + 3, i] - q3
                 out[0, i] += a * a + b * b + c * c + d * d
+    least = _bits(_FAR)
+    for i in range(LEAF):
+        least = min(least, _bits(out[0, i]))
+    return np.int32(least).view(np.float32)
 
 
 @inlined
 def _pass_rows(
-    sieve: Sieve, start: int, size: int, own: int, reach: np.float32, count: int
+    sieve: Sieve, start: int, low: np.float32, high: np.float32, count: int
 ) -> int:
-    """Append the leaf's rows within reach to those that passed, and return their number."""
-    for half in range(2):
+    """Add the leaf's rows in a range of distances to the `count` that have passed."""
+    for half in range(LEAF // 64):
         mask = np.uint64(0)
         for i in range(64):
-            place = 64 * half + i
-            near = (
-                (sieve.rows[0, place] <= reach)
-                & (place < size)
-                & (place != own - start)
-            )
-            mask |= np.uint64(near) << np.uint64(i)
+            distance = sieve.rows[0, 64 * half + i]
+            mask |= np.uint64((low <= distance) & (distance < high)) << np.uint64(i)
         while mask:
             place = np.uint64(64 * half) + _lowest_bit(mask)
             mask &= mask - np.uint64(1)
@@ -124,6 +129,18 @@ def _pass_rows(
             sieve.spared[np.uintp(count)] = sieve.rows[1, place]
             count += 1
     return count
+
+
+@inlined
+def _drop_beyond(sieve: Sieve, reach: np.float32, count: int) -> int:
+    """Drop the rows that passed only because they came early. Return how many stay."""
+    kept = np.uintp(0)
+    for s in range(count):
+        shared = sieve.shared[s]
+        sieve.passed[kept], sieve.spared[kept] = sieve.passed[s], sieve.spared[s]
+        sieve.shared[kept], sieve.exact[kept, 2] = shared, 0
+        kept += np.uintp(shared < reach)
+    return int(np.intp(kept))
 
 
 @inlined
@@ -153,7 +170,8 @@ def _sweep(lanes: Lanes, sieve: Sieve, first: int, last: int, marking: bool) -> 
 
     Either merge them into the nearest, or mark those within the limits.
     """
-    nearest, carried, values = sieve.nearest, sieve.carried, sieve.values
+    nearest, ranked, values = sieve.nearest, sieve.ranked, sieve.values
+    last_rank = len(nearest) - 1
     source = sieve.extras if lanes.mode == PREFIX else lanes.rough
     sign = np.float32(-1 if lanes.mode == REMOVE else 1)
     for s in range(last, last + 3):
@@ -187,29 +205,37 @@ def _sweep(lanes: Lanes, sieve: Sieve, first: int, last: int, marking: bool) -> 
                     | (d <= limit) << 3
                 )
                 sieve.masks[word, lane] = sieve.masks[word, lane] & kept | bits << shift
-        elif len(nearest) == 1:
+        elif last_rank == GROUP:
             for lane in range(len(values)):
                 a, b, c, d = _four(
                     source, rows, shared, spared, sign, values[lane], lane
                 )
-                nearest[0, lane] = min(min(a, b), min(c, d), nearest[0, lane])
+                nearest[GROUP, lane] = min(min(a, b), min(c, d), nearest[GROUP, lane])
         else:
+            n_nearer = np.int32(0)
             for lane in range(len(values)):
                 a, b, c, d = _four(
                     source, rows, shared, spared, sign, values[lane], lane
                 )
-                (
-                    carried[0, lane],
-                    carried[1, lane],
-                    carried[2, lane],
-                    carried[3, lane],
-                ) = a, b, c, d
-            for rank in range(len(nearest)):
+                a, b, c, d = min(a, b), max(a, b), min(c, d), max(c, d)
+                a, c, b, d = min(a, c), max(a, c), min(b, d), max(b, d)
+                ranked[0, lane], ranked[1, lane], ranked[2, lane], ranked[3, lane] = (
+                    a,
+                    min(b, c),
+                    max(b, c),
+                    d,
+                )
+                n_nearer |= np.int32(a < nearest[last_rank, lane])
+            # Merge two sorted lists: a rank takes the i-th newcomer, or what was i before it.
+            for step in range((last_rank + 1 - GROUP) * n_nearer):
+                rank = np.uintp(last_rank - step)
                 for lane in range(len(values)):
                     best = nearest[rank, lane]
-                    for i in range(4):
-                        rival = carried[i, lane]
-                        best, carried[i, lane] = min(best, rival), max(best, rival)
+                    for i in range(GROUP):
+                        best = min(
+                            best,
+                            max(nearest[rank - np.uintp(i + 1), lane], ranked[i, lane]),
+                        )
                     nearest[rank, lane] = best
 
 
@@ -240,7 +266,7 @@ def _exact(
     """Return a row's exact distance in a lane, less an added column's term."""
     train, queries, item = points.train, points.queries, lanes.items[lane]
     size = item if lanes.mode == PREFIX else len(tree.columns)
-    total, top = state[s, 0], state[s, 1]
+    total, top = (state[s, 0], state[s, 1]) if state[s, 2] else (0.0, 0.0)
     for j in range(int(state[s, 2]), size):
         column = np.uintp(tree.columns[np.uintp(j)])
         gap = abs(train[row, column] - queries[query, column])
@@ -273,7 +299,7 @@ def _search_pile(
         half = size // 2
         right += half * (values[source, np.uintp(right + half - 1)] < value)
         size -= half
-    left, missing, kth = right - 1, len(sieve.nearest), np.inf
+    left, missing, kth = right - 1, len(sieve.nearest) - GROUP, np.inf
     while left >= start or right < stop:
         below = value - values[source, np.uintp(left)] if left >= start else np.inf
         above = abs(values[source, np.uintp(right)] - value) if right < stop else np.inf
@@ -366,18 +392,37 @@ def _decide(
         ballot.distances,
         np.uintp(ballot.slots[query]),
     )
+    # Most lanes mark only rows of the query's own class, which settles their vote.
+    likely, n_words, others = ballot.truth[query], (n_passed + 31) // 32, sieve.others
+    for lane in range(len(others)):
+        others[lane] = sieve.n_entries[lane]
+    for word in range(n_words):
+        unlike = 0
+        for bit in range(min(32, n_passed - 32 * word)):
+            unlike |= (
+                ballot.labels[sieve.passed[np.uintp(32 * word + bit)]] != likely
+            ) << bit
+        for lane in range(len(others)):
+            others[lane] |= sieve.masks[word, lane] & np.uint32(unlike)
+    n_open = np.uintp(0)
     for lane in range(len(lanes.items)):
-        count, mixed = 0, False
-        for word in range((n_passed + 31) // 32):
+        settled = others[lane] == 0
+        ballot.tally[slot, np.uintp(likely), lane] += settled * np.int64(ballot.unit)
+        others[n_open] = lane
+        n_open += np.uintp(not settled)
+
+    for index in range(n_open):
+        lane, count, mixed = np.intp(others[index]), 0, False
+        for word in range(n_words):
             mask = np.uint64(sieve.masks[word, lane])
             while mask:
                 s = np.uint64(32 * word) + _lowest_bit(mask)
                 mask &= mask - np.uint64(1)
-                label = ballot.labels[np.uintp(tree.order[sieve.passed[s]])]
+                label = ballot.labels[sieve.passed[s]]
                 voters[0, np.uintp(count)], voters[2, np.uintp(count)] = label, s
                 mixed |= label != voters[0, 0]
                 count += 1
-        n_entries = sieve.n_entries[lane]
+        n_entries = np.intp(sieve.n_entries[lane])
         if not mixed and not n_entries:
             ballot.tally[slot, np.uintp(voters[0, 0]), lane] += np.int64(ballot.unit)
             continue
@@ -403,6 +448,37 @@ def _decide(
         _vote(ballot, count, slot, lane)
 
 
+@inlined
+def _begin(points: Points, tree: Tree, lanes: Lanes, query: int, sieve: Sieve) -> None:
+    """Load a query, with no rows found yet."""
+    slack, n_lanes = _TINY, len(lanes.items)
+    for j in range(len(tree.columns)):
+        value = points.rough_queries[query, np.uintp(tree.columns[j])]
+        slack += _SLACK * value * value
+        if j < tree.n_shared:
+            sieve.query[j] = value
+    for lane in range(n_lanes * (lanes.mode != PREFIX)):
+        sieve.values[lane] = points.rough_queries[query, np.uintp(lanes.items[lane])]
+    for lane in range(len(sieve.values)):
+        sieve.slack[lane] = (
+            np.float32(slack) + np.float32(_SLACK) * sieve.values[lane] ** 2
+        )
+        sieve.limits[lane], sieve.n_entries[lane] = _FAR, 0
+    for rank in range(GROUP, len(sieve.nearest)):
+        for lane in range(len(sieve.values)):
+            sieve.nearest[rank, lane] = _FAR if lane < n_lanes else _ZERO
+
+
+@inlined
+def _tighten(sieve: Sieve, stretch: np.float32) -> np.float32:
+    """Set each lane's limit from its k-th distance, and return the largest."""
+    reach, last = np.int32(0), np.uintp(len(sieve.nearest) - 1)
+    for lane in range(len(sieve.limits)):
+        sieve.limits[lane] = sieve.nearest[last, lane] * stretch + sieve.slack[lane]
+        reach = max(reach, _bits(sieve.limits[lane]))
+    return np.int32(reach).view(np.float32)
+
+
 @kernel
 def vote_in_tree(
     points: Points,
@@ -416,56 +492,47 @@ def vote_in_tree(
     sieve: Sieve,
 ) -> None:
     """Tally some queries, in tree order. Each ignores its position in `selves`."""
-    nearest, limits, width, k = sieve.nearest, sieve.limits, len(sieve.limits), ballot.k
-    removing, n_lanes = lanes.mode == REMOVE, len(lanes.items)
+    removing, adding, n_branches = (
+        lanes.mode == REMOVE,
+        lanes.mode == ADD,
+        len(tree.boxes),
+    )
     stretch = np.float32(_STRETCH + (len(tree.columns) + 8) * 2.0**-22)
+    nearest, reach = sieve.nearest, _FAR
     for position in range(first, last):
         query, own = np.uintp(tree.query_order[position]), selves[position]
-        slack = _TINY
-        for j in range(len(tree.columns)):
-            value = points.rough_queries[query, tree.columns[j]]
-            slack += _SLACK * value * value
-            if j < tree.n_shared:
-                sieve.query[j] = value
-        for lane in range(n_lanes * (lanes.mode != PREFIX)):
-            sieve.values[lane] = points.rough_queries[
-                query, np.uintp(lanes.items[lane])
-            ]
-        for lane in range(width):
-            sieve.slack[lane] = slack + _SLACK * sieve.values[lane] ** 2
-            limits[lane], sieve.n_entries[lane] = _FAR, 0
-        for rank in range(k):
-            for lane in range(width):
-                nearest[rank, lane] = _FAR if lane < n_lanes else 0
-
-        reach, n_passed = _FAR, 0
-        sieve.branches[0, 0] = 0
-        if len(tree.boxes) > 1:
-            _measure_boxes(tree.branch_boxes, 0, sieve.query, removing, sieve.branches)
-        while True:
-            branch = _take_nearest(sieve.branches, len(tree.boxes), reach)
-            if branch < 0:
-                break
-            _measure_boxes(tree.boxes, branch, sieve.query, removing, sieve.leaves)
-            n_leaves = len(tree.leaves) - branch * BRANCH
+        _begin(points, tree, lanes, query, sieve)
+        # The last query was nearby, so its reach tells which rows to try first.
+        guess, reach, n_passed, branch, branch_floor = (
+            reach * np.float32(0.7),
+            _FAR,
+            0,
+            0,
+            0,
+        )
+        if n_branches > 1:
+            _rank_boxes(
+                tree.branch_boxes, 0, n_branches, removing, sieve, sieve.branches
+            )
+        for _ in range(n_branches):
+            if n_branches > 1:
+                branch, branch_floor = _next_box(sieve.branches, branch_floor, reach)
+                if branch < 0:
+                    break
+            n_leaves, floor = len(tree.leaves) - branch * BRANCH, 0
+            _rank_boxes(tree.boxes, branch, n_leaves, removing, sieve, sieve.leaves)
             while True:
-                slot = _take_nearest(sieve.leaves, n_leaves, reach)
+                slot, floor = _next_box(sieve.leaves, floor, reach)
                 if slot < 0:
                     break
-                leaf = branch * BRANCH + slot
-                start, size = (
-                    tree.starts[leaf],
-                    tree.starts[leaf + 1] - tree.starts[leaf],
-                )
+                leaf = np.uintp(branch * BRANCH + slot)
+                start = tree.starts[leaf]
+                size = tree.starts[leaf + np.uintp(1)] - start
                 if size > LEAF:
                     row = np.uintp(tree.order[start])
-                    label = (
-                        ballot.labels[tree.order[own]]
-                        if 0 <= own - start < size
-                        else -1
-                    )
-                    sieve.exact[0, 0] = sieve.exact[0, 1] = sieve.exact[0, 2] = 0
-                    for lane in range(n_lanes):
+                    label = ballot.labels[own] if 0 <= own - start < size else -1
+                    sieve.exact[0, 2] = 0
+                    for lane in range(len(lanes.items)):
                         offset = _exact(
                             points,
                             tree,
@@ -476,12 +543,10 @@ def vote_in_tree(
                             sieve.exact,
                             np.uintp(0),
                         )
-                        source = lane * (lanes.mode == ADD)
                         added = (
-                            points.queries[query, lanes.items[lane]]
-                            if lanes.mode == ADD
-                            else 0.0
+                            points.queries[query, lanes.items[lane]] if adding else 0.0
                         )
+                        source, limit = lane * adding, sieve.limits[lane] / points.scale
                         kth = _search_pile(
                             piles,
                             source,
@@ -490,47 +555,36 @@ def vote_in_tree(
                             added,
                             offset,
                             label,
-                            limits[lane] / points.scale,
+                            limit,
                             sieve,
                             lane,
                         )
-                        nearest[k - 1, lane] = min(
-                            nearest[k - 1, lane], np.float32(kth * points.scale)
+                        nearest[-1, lane] = min(
+                            nearest[-1, lane], np.float32(kth * points.scale)
                         )
-                else:
-                    _measure_leaf(tree.leaves, leaf, sieve.query, removing, sieve.rows)
+                    reach = _tighten(sieve, stretch)
+                    continue
+                low = _measure_leaf(
+                    tree.leaves, leaf, size, own - start, removing, sieve
+                )
+                while low < reach:
+                    high = max(guess, low + low) if reach == _FAR and guess else reach
                     before, n_passed = (
                         n_passed,
-                        _pass_rows(sieve, start, size, own, reach, n_passed),
+                        _pass_rows(sieve, start, low, high, n_passed),
                     )
-                    if n_passed == before:
-                        continue
                     if lanes.mode == PREFIX:
                         _extend_prefixes(
                             points, tree, lanes, query, sieve, before, n_passed
                         )
                     _sweep(lanes, sieve, before, n_passed, False)
-                reach = np.float32(0)
-                for lane in range(width):
-                    limits[lane] = nearest[k - 1, lane] * stretch + sieve.slack[lane]
-                    reach = max(reach, limits[lane])
+                    low, guess, reach = high, _ZERO, _tighten(sieve, stretch)
 
-        # Rows that passed early may be beyond the final reach.
-        n_kept = 0
-        for s in range(n_passed):
-            to = np.uintp(n_kept)
-            sieve.passed[to], sieve.shared[to], sieve.spared[to] = (
-                sieve.passed[s],
-                sieve.shared[s],
-                sieve.spared[s],
-            )
-            n_kept += sieve.shared[s] <= reach
-        for s in range(n_kept):
-            sieve.exact[s, 0] = sieve.exact[s, 1] = sieve.exact[s, 2] = 0
+        n_passed = _drop_beyond(sieve, reach, n_passed)
         if lanes.mode == PREFIX:
-            _extend_prefixes(points, tree, lanes, query, sieve, 0, n_kept)
-        _sweep(lanes, sieve, 0, n_kept, True)
-        _decide(points, tree, lanes, ballot, query, sieve, n_kept)
+            _extend_prefixes(points, tree, lanes, query, sieve, 0, n_passed)
+        _sweep(lanes, sieve, 0, n_passed, True)
+        _decide(points, tree, lanes, ballot, query, sieve, n_passed)
 
 
 @kernel
@@ -539,10 +593,12 @@ def vote_on_distances(distances: Array, ballot: Ballot, first: int) -> None:
     n_queries, n_lanes, n_rows = distances.shape
     for query in range(n_queries):
         for lane in range(n_lanes):
-            limit = np.inf
-            if ballot.k == 1:
-                for row in range(n_rows):
-                    limit = min(limit, distances[query, lane, row] * (1 + 2 * TIE))
+            least = np.float64(np.inf).view(np.int64)
+            for row in range(n_rows * (ballot.k == 1)):
+                least = min(
+                    least, np.float64(distances[query, lane, row]).view(np.int64)
+                )
+            limit = np.int64(least).view(np.float64) * (1 + 2 * TIE)
             count = 0
             for row in range(n_rows):
                 if distances[query, lane, row] <= limit:

@@ -13,6 +13,8 @@ from sdsel.core.types import Array
 
 #: Rows in a leaf, and leaves in a branch.
 LEAF, BRANCH = 128, 64
+#: Rows that are measured in all lanes together.
+GROUP = 4
 #: How the lanes relate to the tree's columns.
 ADD, REMOVE, PREFIX = range(3)
 
@@ -77,8 +79,10 @@ class Ballot(NamedTuple):
     """How neighbours vote, where votes add up, and one thread's room to count them."""
 
     k: int
-    #: The class of each training row.
+    #: The class of each training row, in tree order if there is a tree.
     labels: Array
+    #: The class of each query. It is only a guess at the outcome, to save work.
+    truth: Array
     #: Whether a query's majority takes all, rather than each class its share.
     majority: bool
     #: For each query, the first index of `tally` that it adds to.
@@ -98,10 +102,12 @@ class Sieve(NamedTuple):
     """One thread's room to find the rows near one query."""
 
     query: Array
-    #: Shared distances, and the largest differences that they leave out, to each
-    #: branch, to each leaf of a branch and to each row of a leaf.
+    #: The keys of the branches, and of one branch's leaves. There are 2**n of each.
     branches: Array
     leaves: Array
+    #: Shared distances to boxes and to a leaf's rows, and the largest differences,
+    #: which removals spare.
+    boxes: Array
     rows: Array
     #: The rows that passed, in tree order, with the same two figures.
     passed: Array
@@ -114,11 +120,13 @@ class Sieve(NamedTuple):
     nearest: Array
     slack: Array
     limits: Array
-    carried: Array
+    ranked: Array
     #: For prefixes, each passed row's distance beyond the shared columns.
     extras: Array
     #: One bit for each passed row that may be among a lane's nearest, (word, lane).
     masks: Array
+    #: For each lane, nonzero unless all that it marked has the query's class.
+    others: Array
     #: The pile entries that may be too: (entry, lane, distance or class or weight).
     entries: Array
     n_entries: Array
@@ -130,20 +138,22 @@ class Sieve(NamedTuple):
         rough = np.float32
         return cls(
             query=np.zeros(tree.leaves.shape[1], rough),
-            branches=np.empty((2, tree.branch_boxes.shape[-1]), rough),
-            leaves=np.empty((2, tree.boxes.shape[-1]), rough),
+            branches=np.empty(tree.branch_boxes.shape[-1], np.uint32),
+            leaves=np.empty(BRANCH, np.uint32),
+            boxes=np.empty((2, max(BRANCH, tree.branch_boxes.shape[-1])), rough),
             rows=np.empty((2, LEAF), rough),
             passed=np.empty(n_rows, np.uint32),
             shared=np.empty(n_rows, rough),
             spared=np.empty(n_rows, rough),
             exact=np.empty((n_rows, 3)),
             values=np.zeros(width, rough),
-            nearest=np.empty((k, width), rough),
+            nearest=np.zeros((GROUP + k, width), rough),
             slack=np.zeros(width, rough),
             limits=np.empty(width, rough),
-            carried=np.empty((4, width), rough),
+            ranked=np.empty((GROUP, width), rough),
             extras=np.empty((n_rows * (lanes.mode == PREFIX), width), rough),
             masks=np.empty((n_rows // 32 + 1, width), np.uint32),
+            others=np.empty(width, np.uint32),
             entries=np.empty((piles.values.shape[1], len(lanes.items), 3)),
-            n_entries=np.zeros(width, np.intp),
+            n_entries=np.zeros(width, np.uint32),
         )

@@ -64,10 +64,10 @@ def grow(points: Points, columns: Array, n_shared: int) -> Tree:
         starts[: n_leaves + 1],
         query_order,
         leaves=np.zeros((n_leaves, depth, LEAF), np.float32),
-        boxes=np.zeros(
-            (n_branches, 2, depth, min(BRANCH, padded(n_leaves, 16))), np.float32
+        boxes=np.zeros((n_branches, 2, depth, BRANCH), np.float32),
+        branch_boxes=np.zeros(
+            (1, 2, depth, 1 << (n_branches - 1).bit_length()), np.float32
         ),
-        branch_boxes=np.zeros((1, 2, depth, n_branches), np.float32),
     )
     _fill_leaves(points.rough_train, tree)
     return tree
