@@ -25,15 +25,24 @@ _CANCELLING = 1e4
 def _whiten(model: Model, stack: Stack, group: int, depth: int, ridge: float) -> float:
     """Add a row to one group's factor. Return its pivot's share of the variance."""
     column, inverse, whitened = stack.columns[depth], stack.inverse, stack.whitened
-    covariance, loading = stack.loadings[0], stack.loadings[1]
+    covariance, loading, coefficient = (
+        stack.loadings[0],
+        stack.loadings[1],
+        stack.loadings[2],
+    )
     n_coupled = depth if inverse.shape[1] else 0
     variance = model.variances[group, column]
     pivot = variance + ridge
+    for j in range(inverse.shape[2]):
+        covariance[j] = coefficient[j] = 0.0
     for i in range(n_coupled):
         covariance[i] = model.covariances[group, model.slots[stack.columns[i]], column]
-        total = 0.0
-        for j in range(i + 1):
+    for i in range(n_coupled):
+        total, width = 0.0, (i + 8) // 8 * 8  # whole vectors, as the rest is zero
+        for j in range(width):
             total += inverse[group, i, j] * covariance[j]
+        for j in range(width):
+            coefficient[j] += total * inverse[group, i, j]
         loading[i] = total
         pivot -= total * total
     if pivot <= _SINGULAR * (variance + abs(ridge)):
@@ -58,13 +67,9 @@ def _whiten(model: Model, stack: Stack, group: int, depth: int, ridge: float) ->
 
     inflation, trace = (variance + ridge) / pivot, 1 / pivot
     if inverse.shape[1]:
-        for i in range(depth):
-            covariance[i] = 0.0
-            for j in range(i + 1):
-                covariance[j] -= loading[i] * scale * inverse[group, i, j]
         for j in range(depth):
-            inverse[group, depth, j] = covariance[j]
-            square = covariance[j] * covariance[j]
+            inverse[group, depth, j] = -scale * coefficient[j]
+            square = (scale * coefficient[j]) ** 2
             inflation += square * (model.variances[group, stack.columns[j]] + ridge)
             trace += square
         inverse[group, depth, depth] = scale

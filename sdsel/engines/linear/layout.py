@@ -52,6 +52,7 @@ class Stack(NamedTuple):
     grams: Array
     #: Running traces of the inverse correlation and covariance, (depth, 2, group).
     traces: Array
+    #: A new column's covariances, loadings and regression coefficients on the others.
     loadings: Array
     #: The leading output and its index, for each row.
     leader: Array
@@ -64,13 +65,13 @@ class Stack(NamedTuple):
         coupled = size if model.covariances.size else 0
         stack = cls(
             columns=np.empty(size, dtype=np.intp),
-            inverse=np.empty((n_groups, coupled, coupled)),
+            inverse=np.zeros((n_groups, coupled, (coupled + 7) // 8 * 8)),
             pivots=np.empty((n_groups, size + 1)),
             whitened=np.empty((n_groups, size + 1, width)),
             outputs=np.empty((size + 2, len(model.intercepts), n_rows)),
             grams=np.zeros((size + 2, n_targets, n_targets)),
             traces=np.zeros((size + 1, 2, n_groups)),
-            loadings=np.empty((2, size)),
+            loadings=np.empty((3, size + 8)),
             leader=np.empty((2, n_rows)),
         )
         stack.outputs[0] = model.intercepts[:, None]

@@ -1,8 +1,8 @@
 """Turning each kind of batch into passes of the neighbour kernels over one fold."""
 
 from collections.abc import Iterator
-from functools import partial
-from itertools import groupby
+from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,12 +27,16 @@ from sdsel.engines.neighbors.tree import grow, lay_lanes, place, sort_piles
 
 #: One bound serves all lanes of a pass, so more lanes skip fewer rows.
 _MOST_LANES = 128
+#: A first step searches a sorted list per lane, and those should stay in cache.
+_MOST_SORTED_LANES = 32
 #: Prefixes share a pass up to this ratio of sizes, for the same reason.
 _PREFIX_RATIO = 1.4
 #: Removing one of this few columns leaves too weak a bound to skip rows.
 _FEW_COLUMNS = 3
-#: Up to this many squared differences per subset, computing them all beats a tree.
-_FEW_TERMS = 1_500_000
+#: A pass through a small tree takes as long as adding up this many squared differences.
+_TREE_TERMS = 6_000_000
+#: The distances in one product, few enough to stay in cache.
+_CACHE_CELLS = 2**19
 #: The squared differences that one task may need at worst, a fraction of a second.
 _TASK_TERMS = 2_000_000_000
 
@@ -84,25 +88,23 @@ class NeighborsFold:
         )
         if isinstance(batch, Additions):
             tree = grow(self.points, batch.base, len(batch.base))
+            most = _MOST_LANES if len(batch.base) else _MOST_SORTED_LANES
             parts = blocks(
                 len(batch),
-                min(
-                    _MOST_LANES if len(batch.base) else 32,
-                    2 * WORK_CELLS // self.n_rows,
-                ),
+                min(most, 2 * WORK_CELLS // self.n_rows),
             )
             return run(lambda part: self._add(tree, batch[part]), parts)
         if isinstance(batch, Removals) and len(batch.base) > _FEW_COLUMNS:
             return [self._remove(batch)]
         if isinstance(batch, Prefixes):
             return run(self._extend, list(_similar_sizes(batch)))
-        table = batch.table()
-        masks = as_masks(table, self.points.train.shape[1])
-        used = np.flatnonzero(masks.any(axis=0))
-        if self.n_rows * self.n_queries * len(used) <= _FEW_TERMS:
-            parts = blocks(len(batch), 4 * _MOST_LANES)
-            return run(lambda part: self._exhaust(used, masks[part][:, used]), parts)
-        return [votes for some in run(self._votes, _families(batch)) for votes in some]
+        starts = _family_starts(batch)
+        n_terms = self.n_queries * self.points.train.size
+        if n_terms <= WORK_CELLS and n_terms * len(batch) < _TREE_TERMS * len(starts):
+            parts = blocks(len(batch), _CACHE_CELLS // (self.n_queries * self.n_rows))
+            return [self._exhaust(batch[part]) for part in parts]
+        families = [_family(batch[a:b]) for a, b in pairwise([*starts, len(batch)])]
+        return [votes for some in run(self._votes, families) for votes in some]
 
     def _add(self, tree: Tree, batch: Batch) -> Array:
         return self._search(tree, lay_lanes(self.points, tree, ADD, batch.items))
@@ -147,21 +149,23 @@ class NeighborsFold:
         tallies = threads.map(search, blocks(self.n_queries, size), parallel=shared)
         return sum(tallies[1:], tallies[0])
 
-    def _exhaust(self, columns: Array, masks: Array) -> Array:
+    def _exhaust(self, batch: Batch) -> Array:
         """Compute every distance in every subset, as one matrix product."""
-        train, queries = self.points.train.T[columns], self.points.queries[:, columns]
-        membership, ballot = (
-            masks.astype(np.float64),
-            self._ballot(self.labels, len(masks)),
-        )
-        for part in blocks(self.n_queries, 2**16 // (self.n_rows * max(masks.shape))):
-            distances = membership @ np.square(train - queries[part, :, None])
-            if self.leave_one_out:
-                own = np.arange(part.start, part.stop)
-                distances[own - part.start, :, own] = np.inf
-            vote_on_distances(distances, ballot, part.start)
-        self.engine.report(len(masks))
+        masks = as_masks(batch.table(), len(self._terms)).astype(np.float64)
+        distances = (masks @ self._terms).reshape(-1, self.n_queries, self.n_rows)
+        if self.leave_one_out:
+            distances[:, np.arange(self.n_rows), np.arange(self.n_rows)] = np.inf
+        ballot = self._ballot(self.labels, len(batch))
+        vote_on_distances(distances, ballot)
+        self.engine.report(len(batch))
         return ballot.tally
+
+    @cached_property
+    def _terms(self) -> Array:
+        """The squared differences, (column, pair of query and row)."""
+        train, queries = self.points.train.T.copy(), self.points.queries.T.copy()
+        terms = queries[:, :, None] - train[:, None]
+        return np.asarray(np.square(terms, out=terms)).reshape(len(train), -1)
 
     def _ballot(self, labels: Array, n_lanes: int) -> Ballot:
         k, n_classes = int(self.engine.model.n_neighbors), self.engine.n_classes
@@ -190,15 +194,15 @@ def _similar_sizes(batch: Prefixes) -> Iterator[Batch]:
         start = stop
 
 
-def _families(batch: Batch) -> list[Batch]:
-    """Group consecutive subsets that differ only in their last column."""
-    families: list[Batch] = []
-    for _, group in groupby(batch, key=lambda subset: subset[:-1].tobytes()):
-        first, *others = group
-        if others:
-            families.append(
-                Additions(first[:-1], np.array([s[-1] for s in (first, *others)]))
-            )
-        else:
-            families.append(Prefixes(first, np.array([len(first)])))
-    return families
+def _family_starts(batch: Batch) -> Array:
+    """Find the runs of subsets that differ only in their last column."""
+    table = batch.table()
+    stems = np.where(np.arange(table.shape[1]) < batch.sizes()[:, None] - 1, table, -1)
+    return np.flatnonzero(np.append(True, (stems[1:] != stems[:-1]).any(axis=1)))
+
+
+def _family(run: Batch) -> Batch:
+    first = run.subset(0)
+    if len(run) == 1:
+        return Prefixes(first, run.sizes())
+    return Additions(first[:-1], run.table()[:, len(first) - 1].copy())

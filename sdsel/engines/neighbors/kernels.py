@@ -49,6 +49,14 @@ def _lowest_bit(mask: np.uint64) -> np.uint64:
 
 
 @inlined
+def _count_bits(mask: int) -> int:
+    """Count the ones among 32 bits, in a form that compiles to one instruction."""
+    mask -= mask >> 1 & 0x55555555
+    mask = (mask & 0x33333333) + (mask >> 2 & 0x33333333)
+    return ((mask + (mask >> 4) & 0x0F0F0F0F) * 0x01010101 & 0xFFFFFFFF) >> 24
+
+
+@inlined
 def _rank_boxes(
     boxes: Array, block: int, count: int, removing: bool, sieve: Sieve, keys: Array
 ) -> None:
@@ -226,17 +234,20 @@ def _sweep(lanes: Lanes, sieve: Sieve, first: int, last: int, marking: bool) -> 
                     d,
                 )
                 n_nearer |= np.int32(a < nearest[last_rank, lane])
-            # Merge two sorted lists: a rank takes the i-th newcomer, or what was i before it.
-            for step in range((last_rank + 1 - GROUP) * n_nearer):
-                rank = np.uintp(last_rank - step)
+            # Merge two sorted lists from the end, until no lane has more to change.
+            rank = np.uintp(last_rank)
+            while n_nearer and rank >= GROUP:
+                n_nearer, ahead = np.int32(0), rank - np.uintp(1)
                 for lane in range(len(values)):
                     best = nearest[rank, lane]
                     for i in range(GROUP):
                         best = min(
                             best,
-                            max(nearest[rank - np.uintp(i + 1), lane], ranked[i, lane]),
+                            max(nearest[ahead - np.uintp(i), lane], ranked[i, lane]),
                         )
                     nearest[rank, lane] = best
+                    n_nearer |= np.int32(ranked[0, lane] < nearest[ahead, lane])
+                rank = ahead
 
 
 @inlined
@@ -392,10 +403,10 @@ def _decide(
         ballot.distances,
         np.uintp(ballot.slots[query]),
     )
-    # Most lanes mark only rows of the query's own class, which settles their vote.
+    # In most lanes, too few rows of other classes are marked to change the vote.
     likely, n_words, others = ballot.truth[query], (n_passed + 31) // 32, sieve.others
     for lane in range(len(others)):
-        others[lane] = sieve.n_entries[lane]
+        others[lane] = sieve.n_entries[lane] * ballot.k
     for word in range(n_words):
         unlike = 0
         for bit in range(min(32, n_passed - 32 * word)):
@@ -403,10 +414,10 @@ def _decide(
                 ballot.labels[sieve.passed[np.uintp(32 * word + bit)]] != likely
             ) << bit
         for lane in range(len(others)):
-            others[lane] |= sieve.masks[word, lane] & np.uint32(unlike)
+            others[lane] += _count_bits(sieve.masks[word, lane] & unlike)
     n_open = np.uintp(0)
     for lane in range(len(lanes.items)):
-        settled = others[lane] == 0
+        settled = 2 * others[lane] < (ballot.k if ballot.majority else 1)
         ballot.tally[slot, np.uintp(likely), lane] += settled * np.int64(ballot.unit)
         others[n_open] = lane
         n_open += np.uintp(not settled)
@@ -588,24 +599,26 @@ def vote_in_tree(
 
 
 @kernel
-def vote_on_distances(distances: Array, ballot: Ballot, first: int) -> None:
-    """Tally the queries from `first` on, given all distances, (query, lane, row)."""
-    n_queries, n_lanes, n_rows = distances.shape
-    for query in range(n_queries):
-        for lane in range(n_lanes):
+def vote_on_distances(distances: Array, ballot: Ballot) -> None:
+    """Tally every query, given all distances, (lane, query, row)."""
+    n_lanes, n_queries, n_rows = distances.shape
+    for lane in range(n_lanes):
+        for query in range(n_queries):
             least = np.float64(np.inf).view(np.int64)
             for row in range(n_rows * (ballot.k == 1)):
                 least = min(
-                    least, np.float64(distances[query, lane, row]).view(np.int64)
+                    least, np.float64(distances[lane, query, row]).view(np.int64)
                 )
             limit = np.int64(least).view(np.float64) * (1 + 2 * TIE)
-            count = 0
+            count = last = 0
             for row in range(n_rows):
-                if distances[query, lane, row] <= limit:
-                    ballot.distances[count] = distances[query, lane, row]
-                    ballot.voters[0, count], ballot.voters[1, count] = (
-                        ballot.labels[row],
-                        1,
-                    )
-                    count += 1
-            _vote(ballot, count, np.uintp(ballot.slots[first + query]), lane)
+                near = distances[lane, query, row] <= limit
+                count, last = count + near, max(last, near * row)
+            slot = np.uintp(ballot.slots[query])
+            if count == 1:
+                ballot.tally[slot, ballot.labels[last], lane] += np.int64(ballot.unit)
+                continue
+            for row in range(n_rows):
+                ballot.distances[row] = distances[lane, query, row]
+                ballot.voters[0, row], ballot.voters[1, row] = ballot.labels[row], 1
+            _vote(ballot, n_rows, slot, lane)

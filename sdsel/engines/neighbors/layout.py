@@ -125,7 +125,7 @@ class Sieve(NamedTuple):
     extras: Array
     #: One bit for each passed row that may be among a lane's nearest, (word, lane).
     masks: Array
-    #: For each lane, nonzero unless all that it marked has the query's class.
+    #: For each lane, how many of them are not of the query's class.
     others: Array
     #: The pile entries that may be too: (entry, lane, distance or class or weight).
     entries: Array

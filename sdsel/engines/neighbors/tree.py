@@ -27,24 +27,28 @@ _ROUGH_EXPONENT = 40
 
 def place(train: Array, queries: Array) -> Points:
     """Make the rough copies of a fold's rows."""
-    # A median ignores the outliers that would cost all other rows their precision.
-    sample = np.sort(train[:: len(train) // 15 + 1], axis=0)
-    offsets = [rows - sample[len(sample) // 2] for rows in (train, queries)]
-    # Powers of two change no digit. They keep squares within range, in both types.
-    exponent = int(np.frexp(max(max(rows.max(), -rows.min()) for rows in offsets))[1])
-    rough_train, rough_queries = (
-        np.ldexp(rows, _ROUGH_EXPONENT - exponent, out=rows).astype(np.float32)
-        for rows in offsets
+    exponent = int(
+        np.frexp(max(train.max(), -train.min(), queries.max(), -queries.min()))[1]
     )
-    if abs(exponent) > 300:
+    if (
+        abs(exponent) > 30
+    ):  # a power of two changes no digit, and keeps squares in range
         train, queries, exponent = (
             np.ldexp(train, -exponent),
             np.ldexp(queries, -exponent),
             0,
         )
-    return Points(
-        train, queries, rough_train, rough_queries, 4.0 ** (_ROUGH_EXPONENT - exponent)
-    )
+    # A median ignores the outliers that would cost all other rows their precision.
+    sample = np.sort(train[:: len(train) // 15 + 1], axis=0)
+    centre, factor = sample[len(sample) // 2], 2.0 ** (_ROUGH_EXPONENT - exponent)
+
+    def roughen(rows: Array) -> Array:
+        rough = np.empty(rows.shape, np.float32)
+        np.subtract(rows, centre, out=rough, casting="same_kind")
+        rough *= factor
+        return rough
+
+    return Points(train, queries, roughen(train), roughen(queries), factor**2)
 
 
 def grow(points: Points, columns: Array, n_shared: int) -> Tree:
