@@ -38,12 +38,12 @@ SEQUENTIAL = {
 }
 
 
-def fastest(contenders):
+def fastest(contenders, one_job=()):
     """Time each ``run(n_jobs)`` with one job and two. Return the best of all."""
     results = [
         (*measure(partial(run, n_jobs)), f"{name}, {n_jobs} job{'s' * (n_jobs > 1)}")
         for name, run in contenders.items()
-        for n_jobs in (1, 2)
+        for n_jobs in ((1,) if name in one_job else (1, 2))
     ]
     return min(results, key=lambda result: result[0])
 
@@ -95,7 +95,9 @@ class Contest:
         peers = peers or {
             "plain loop": partial(self._loop, ours.get_evaluations()["subset"])
         }
-        peer_seconds, theirs, peer = fastest(peers)
+        # scikit-learn shares out only the splits, so a second job cannot help with one.
+        one_job = ["scikit-learn"] * (len(self.settings["cv"]) == 1)
+        peer_seconds, theirs, peer = fastest(peers, one_job)
         note = f"{jobs.partition(', ')[2]}; {self._agreement(ours, theirs)}"
         return Row(f"{self.title}, {work}", peer, peer_seconds, seconds, target, note)
 

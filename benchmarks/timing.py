@@ -5,6 +5,11 @@ import tracemalloc
 from dataclasses import dataclass
 from statistics import median
 
+from sklearn.naive_bayes import GaussianNB
+
+import sdsel
+from benchmarks.data import generate
+
 
 @dataclass
 class Row:
@@ -22,11 +27,11 @@ class Row:
         return self.peer_seconds / self.seconds
 
 
-def measure(run, *, repeats=7, seconds=6.0):
+def measure(run, *, repeats=9, seconds=3.0):
     """Return the median time of `run` after a warm-up, and its result.
 
-    Repeats stop early once they have taken `seconds`. A run that takes longer than
-    that alone needs no warm-up, and is timed once.
+    Repeats stop once they have taken `seconds`. A run that takes longer than that
+    alone is timed once, so `warm_up` must have come first.
     """
     times = []
     while len(times) <= repeats and sum(times) < seconds:
@@ -34,6 +39,14 @@ def measure(run, *, repeats=7, seconds=6.0):
         result = run()
         times.append(time.perf_counter() - start)
     return median(times[1:] or times), result
+
+
+def warm_up():
+    """Compile the kernels and start the worker processes."""
+    X, y = generate(300, 12)
+    for estimator in (None, GaussianNB()):
+        sdsel.FloatingSelector(estimator, random_state=0).fit(X, y)
+    sdsel.assess(sdsel.IndividualSelector(), X, y, n_jobs=2)
 
 
 def peak_megabytes(run):

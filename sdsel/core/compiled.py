@@ -1,12 +1,14 @@
-"""The decorator of every numba kernel.
+"""The decorators of numba kernels.
 
 Importing this module imports numba, which is slow, so kernel modules are imported
-where they are first used. numba's cache watches only a kernel's own file: keep
-kernels that call each other in one module.
+where they are first used. Kernels get all their arrays from the caller.
 """
 
+import inspect
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,19 +17,23 @@ from numba.extending import register_jitable
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-# Reordering sums and ruling out NaN let reductions vectorise. Infinity stays valid.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
-    # Kernels allocate nothing, so they need not count references, which would take
-    # half their time. The documentation of register_jitable describes the option.
-    "_nrt": False,
     "error_model": "numpy",
+    # Reordering sums and ruling out NaN let loops vectorise. Infinity stays valid.
     "fastmath": {"reassoc", "contract", "nsz", "nnan"},
+    # Counting references would take half a kernel's time. This option is documented
+    # under register_jitable.
+    "_nrt": False,
 }
 
 
 def kernel(function: _F) -> _F:
     """Compile a function on first use, to run without the GIL, and cache it."""
+    # numba's cache watches only the kernel's own file. Naming the kernel after its
+    # whole folder makes it notice a change to a helper or a layout too.
+    sources = sorted(Path(inspect.getfile(function)).parent.glob("*.py"))
+    function.__qualname__ += f"_{zlib.crc32(b''.join(map(Path.read_bytes, sources))):x}"
     try:
         return cast(_F, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # no cache folder is writable

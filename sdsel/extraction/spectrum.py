@@ -158,7 +158,7 @@ def _noise_along(axes: Array, noise: Array, floor: float) -> Array:
 def _are_null(
     X: Array, mean: Array, scale: Array, axes: Array, noise: Array, floor: float
 ) -> bool:
-    """Tell whether the data has no extent along some axes, as with collinear columns."""
+    """Tell whether the data has no extent along some axes, as when collinear."""
     squares, sums = np.zeros((2, len(axes)))
     for _, block in centred_blocks(X, mean, min(len(axes), 256)):
         along = block @ (axes * scale).T

@@ -20,8 +20,8 @@ from sdsel.engines.neighbors.layout import (
     Ballot,
     Lanes,
     Piles,
-    Tree,
     Sieve,
+    Tree,
 )
 from sdsel.engines.neighbors.tree import grow, lay_lanes, place, sort_piles
 

@@ -5,7 +5,7 @@ innermost axis, so that the processor handles many at once. A *rough* value is a
 float32 copy, centred and scaled, which serves to rule rows out.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,10 @@ ADD, REMOVE, PREFIX = range(3)
 def padded(count: int, multiple: int) -> int:
     """Round up to whole vectors, which spares a loop its slow last rounds."""
     return -(-count // multiple) * multiple
+
+
+#: A kernel's index. Unsigned ones spare numba a test for negative values.
+Index: TypeAlias = int | np.integer[Any]
 
 
 class Points(NamedTuple):
@@ -91,7 +95,7 @@ class Ballot(NamedTuple):
     unit: float
     #: (slot, class, lane).
     tally: Array
-    #: The voters in one lane: their distances, and (class or weight, voter).
+    #: The voters in one lane: their distances, and (class, weight or index; voter).
     distances: Array
     voters: Array
     smallest: Array
@@ -115,7 +119,8 @@ class Sieve(NamedTuple):
     spared: Array
     #: Their exact figures so far: (row, sum or largest or columns done).
     exact: Array
-    #: For each lane: the query's value, the k smallest distances, and their margin.
+    #: For each lane: the query's value, the k smallest distances after a group
+    #: of zeros, the margin for rounding, the limit, and a group's sorted distances.
     values: Array
     nearest: Array
     slack: Array
@@ -151,7 +156,7 @@ class Sieve(NamedTuple):
             slack=np.zeros(width, rough),
             limits=np.empty(width, rough),
             ranked=np.empty((GROUP, width), rough),
-            extras=np.empty((n_rows * (lanes.mode == PREFIX), width), rough),
+            extras=np.zeros((n_rows * (lanes.mode == PREFIX), width), rough),
             masks=np.empty((n_rows // 32 + 1, width), np.uint32),
             others=np.empty(width, np.uint32),
             entries=np.empty((piles.values.shape[1], len(lanes.items), 3)),
