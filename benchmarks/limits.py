@@ -1,4 +1,4 @@
-"""Memory, growth, the second core and start-up, each in a fresh process."""
+"""Memory, growth, the second core and start-up, each in a fresh Linux process."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ from benchmarks.report import duration
 COLUMNS = ["what", "measured", "limit"]
 
 _SEARCH = """
-import resource, time, sdsel
+import time, sdsel
 from benchmarks.data import generate
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.model_selection import GridSearchCV
@@ -29,7 +29,8 @@ while len(times) < 5 and sum(times) < 3:
     start = time.perf_counter()
     search.fit(X, y)
     times.append(time.perf_counter() - start)
-print(sorted(times)[len(times) // 2], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+status = open("/proc/self/status").read()
+print(sorted(times)[len(times) // 2], int(status.split("VmHWM:")[1].split()[0]) / 1024)
 """
 _START = """
 import time

@@ -99,7 +99,13 @@ def _cell(repeats, method):
     if method not in repeats[0]:
         return ""
     errors, subsets = zip(*(results[method] for results in repeats), strict=True)
-    return f"{np.mean(errors):.1f} ± {np.std(errors, ddof=1):.1f} ({np.mean([len(s) for s in subsets]):.0f})"
+    size = np.mean([len(subset) for subset in subsets])
+    return f"{np.mean(errors):.1f} ± {np.std(errors, ddof=1):.1f} ({size:.0f})"
+
+
+def _relevant(repeats, method):
+    counts = [np.isin(results[method][1] + 1, RELEVANT).sum() for results in repeats]
+    return f"{np.mean(counts):.1f}"
 
 
 def quality(data):
@@ -128,7 +134,7 @@ def quality(data):
             [
                 method,
                 _cell(repeats, method),
-                f"{np.mean([np.isin(r[method][1] + 1, RELEVANT).sum() for r in repeats]):.1f}",
+                _relevant(repeats, method),
             ]
             for method in repeats[0]
         ]

@@ -23,6 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import sdsel
+from sdsel.engines.trials import EstimatorTrials
 from tests.helpers import (
     SEARCHES,
     awkward,
@@ -207,6 +208,25 @@ def test_columns_that_are_constant_in_training_or_in_a_class(model, search):
             selector.fit(X, y)
     else:
         assert_equal_to_refit(selector, X, y)
+
+
+@pytest.mark.parametrize(
+    ("model", "scoring"), [(LDA(), "neg_log_loss"), (LinearRegression(), "r2")]
+)
+@pytest.mark.parametrize("search", [sdsel.ExhaustiveSelector, sdsel.BackwardSelector])
+@pytest.mark.parametrize("broken", [False, True])
+def test_collinear_columns_need_a_refit_only_if_validation_rows_break_the_relation(
+    model, scoring, search, broken, monkeypatch
+):
+    X, y = awkward("plain", 4000, 3, 4, seed=0)
+    X = np.c_[X[:, :2], X[:, 0] - 3 * X[:, 1], np.eye(3)[np.digitize(X[:, 2], [-1, 1])]]
+    splits = splits_of(X, y, 1)
+    X[splits[0][1][-1], 2] += 50 * broken
+    if not broken:
+        monkeypatch.delattr(EstimatorTrials, "judge")
+    assert_equal_to_refit(
+        search(model, scoring=scoring, cv=splits), X, y, tolerance=1e-10
+    )
 
 
 def test_qda_fails_exactly_where_an_eigenvalue_is_below_tol():

@@ -46,7 +46,7 @@ class LinearFold:
     """
 
     bias: ClassVar[float] = 0.0
-    unit = 1.0
+    unit, skips_dependent = 1.0, False
 
     def __init__(
         self,
@@ -77,6 +77,7 @@ class LinearFold:
             labels=labels,
             bias=self.bias,
             unit=self.unit,
+            skips_dependent=self.skips_dependent,
         )
         if residuals and n_groups * n_columns <= max(4 * sum(map(len, residuals)), 512):
             self.model = self._with_covariances(slice(None))
@@ -174,7 +175,9 @@ class LinearFold:
         values = self.engine.metric.pool([outcome.values for outcome in outcomes])
         if not self.n_counted:
             values = self.respond(values, batch.sizes())
-        verdicts = self.verdicts(table, outcomes[0])
+        # Whether a column can be skipped depends on the rows, so ask every block.
+        inflation = np.max([outcome.inflation for outcome in outcomes], axis=0)
+        verdicts = self.verdicts(table, outcomes[0]._replace(inflation=inflation))
         return Tally(values, np.where(too_large, Verdict.DOUBTFUL, verdicts))
 
     def _score(
@@ -196,7 +199,7 @@ class LinearFold:
         ridge = self.ridges(batch.base[None])
         stack, base = self._score(model, batch.base[None], ridge)
         outcome = Outcome.allocate(model, len(batch), self.n_counted)
-        if base.inflation[0] < _MOST_INFLATION:
+        if base.inflation[0] < _MOST_INFLATION and not base.skipped[0]:
             score_removals(model, batch.positions(), stack, outcome)
         left = np.isinf(outcome.inflation) | (abs(ridges - ridge) > 1e-12 * ridge)
         if left.any():

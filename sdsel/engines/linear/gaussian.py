@@ -53,6 +53,7 @@ class LinearDiscriminant(LinearFold):
         classes = Classes(arrays, engine.model.priors)
         n_rows, mean = len(arrays.train), classes.priors @ classes.means
         self.priors, self.varying = classes.priors, ~classes.constant
+        self.skips_dependent = bool(engine.model.tol >= 1e-5)
         super().__init__(
             engine,
             classes.validation - mean,
@@ -67,7 +68,8 @@ class LinearDiscriminant(LinearFold):
 
     def verdicts(self, table: Array, outcome: Outcome) -> Array:
         floor = 2 * self.engine.model.tol**2
-        ranks = over_subsets(np.add, self.varying, table).clip(max=len(self.priors) - 1)
+        ranks = over_subsets(np.add, self.varying, table) - outcome.skipped
+        ranks = ranks.clip(max=len(self.priors) - 1)
         truncated = (ranks == 0) | (1 / outcome.inflation <= floor)
         if len(self.priors) > 2:  # the class means may nearly lie in fewer dimensions
             weights = np.sqrt(np.outer(self.priors, self.priors))

@@ -15,10 +15,26 @@ from sdsel.engines.linear.layout import Model, Outcome, Stack
 
 #: Outputs this close, relatively, are equal, and the lowest class wins.
 _TIE = 1e-12
-#: A pivot below this share of its variance is rounding noise.
-_SINGULAR = 1e-12
+#: A pivot or a residual below this share of what it came from is rounding noise.
+_SINGULAR = 1e-10
 #: Subtracting a term this many times larger than the rest loses too many digits.
 _CANCELLING = 1e4
+
+
+@inlined
+def _vanishes(model: Model, stack: Stack, depth: int) -> bool:
+    """Tell whether earlier columns explain this one in the validation rows and targets.
+
+    If they do so there as well as in training, a pseudo-inverse predicts the same with
+    the column as without it.
+    """
+    size = residual = 0.0
+    for row in range(stack.whitened.shape[2]):
+        size = max(size, abs(model.validation[stack.columns[depth], row]))
+        residual = max(residual, abs(stack.whitened[0, depth, row]))
+        if row + 1 >= len(model.truth) and residual > _SINGULAR * size:
+            return False
+    return True
 
 
 @inlined
@@ -45,11 +61,15 @@ def _whiten(model: Model, stack: Stack, group: int, depth: int, ridge: float) ->
             coefficient[j] += total * inverse[group, i, j]
         loading[i] = total
         pivot -= total * total
-    if pivot <= _SINGULAR * (variance + abs(ridge)):
+    dependent = pivot <= _SINGULAR * (variance + abs(ridge))
+    if dependent and not (model.skips_dependent and variance > 0):
         return float(pivot / (variance + abs(ridge) + 1e-300))
     stack.pivots[group, depth] = pivot
 
-    scale, centre = 1 / math.sqrt(pivot), model.centres[group, column]
+    scale, centre = (
+        1.0 if dependent else 1 / math.sqrt(pivot),
+        model.centres[group, column],
+    )
     for row in range(whitened.shape[2]):
         whitened[group, depth, row] = (model.validation[column, row] - centre) * scale
     for i in range(0, n_coupled - 3, 4):
@@ -65,7 +85,15 @@ def _whiten(model: Model, stack: Stack, group: int, depth: int, ridge: float) ->
         for row in range(whitened.shape[2]):
             whitened[group, depth, row] -= a * whitened[group, i, row]
 
-    inflation, trace = (variance + ridge) / pivot, 1 / pivot
+    if dependent:
+        if not _vanishes(model, stack, depth):
+            return 0.0
+        scale = 0.0
+        for row in range(whitened.shape[2]):
+            whitened[group, depth, row] = 0.0
+    stack.ranks[depth + 1] = stack.ranks[depth] + (not dependent)
+
+    inflation, trace = (variance + ridge) * scale * scale, scale * scale
     if inverse.shape[1]:
         for j in range(depth):
             inverse[group, depth, j] = -scale * coefficient[j]
@@ -141,6 +169,7 @@ def _report(
         inflation = max(inflation, stack.traces[size, 0, group])
         trace = max(trace, stack.traces[size, 1, group])
     outcome.inflation[index], outcome.inverse_trace[index] = inflation, trace
+    outcome.skipped[index] = size - stack.ranks[size]
 
 
 @kernel

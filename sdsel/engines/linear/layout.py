@@ -34,8 +34,10 @@ class Model(NamedTuple):
     intercepts: Array
     labels: Array
     bias: float
-    #: Outputs this small count as no larger than rounding on a scale of their own.
+    #: The natural size of an output, against which ties near zero are judged.
     unit: float
+    #: Whether the estimator takes a pseudo-inverse, which ignores collinear columns.
+    skips_dependent: bool
 
 
 class Stack(NamedTuple):
@@ -52,6 +54,7 @@ class Stack(NamedTuple):
     grams: Array
     #: Running traces of the inverse correlation and covariance, (depth, 2, group).
     traces: Array
+    ranks: Array
     #: A new column's covariances, loadings and regression coefficients on the others.
     loadings: Array
     #: The leading output and its index, for each row.
@@ -71,6 +74,7 @@ class Stack(NamedTuple):
             outputs=np.empty((size + 2, len(model.intercepts), n_rows)),
             grams=np.zeros((size + 2, n_targets, n_targets)),
             traces=np.zeros((size + 1, 2, n_groups)),
+            ranks=np.zeros(size + 1, dtype=np.intp),
             loadings=np.empty((3, size + 8)),
             leader=np.empty((2, n_rows)),
         )
@@ -91,6 +95,8 @@ class Outcome(NamedTuple):
     inflation: Array
     #: The trace of the inverse covariance. Its reciprocal is below every eigenvalue.
     inverse_trace: Array
+    #: How many columns were skipped as combinations of earlier ones.
+    skipped: Array
 
     @classmethod
     def allocate(cls, model: Model, count: int, n_classes: int) -> "Outcome":
@@ -105,4 +111,5 @@ class Outcome(NamedTuple):
             np.ones(count),
             np.full(count, np.inf),
             np.full(count, np.inf),
+            np.zeros(count, dtype=np.intp),
         )

@@ -36,6 +36,8 @@ class LeastSquares(LinearFold):
         root = np.sqrt(weights)[:, None]
         X, y = X * root, (y - intercepts) * root
         self.squares = sums_of_squares(X)
+        plain = type(engine.model) is LinearRegression
+        self.skips_dependent = bool(plain and engine.model.tol >= 1e-9)
         super().__init__(
             engine,
             validation,

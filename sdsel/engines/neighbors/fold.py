@@ -89,6 +89,7 @@ class NeighborsFold:
         if isinstance(batch, Additions):
             tree = grow(self.points, batch.base, len(batch.base))
             most = _MOST_LANES if len(batch.base) else _MOST_SORTED_LANES
+            most *= max(1, 8 * LEAF // self.n_rows)  # few leaves have little to skip
             parts = blocks(
                 len(batch),
                 min(most, 2 * WORK_CELLS // self.n_rows),

@@ -75,7 +75,7 @@ def rank_boxes(
     query, out, index_bits = sieve.query, sieve.boxes, np.uint32(len(keys) - 1)
     for i in range(len(keys)):
         out[0, i] = out[1, i] = 0
-    for j in range(len(query)):
+    for j in range(len(query) if count > 2 else 0):  # reading so few is no dearer
         value = query[j]
         for i in range(len(keys)):
             gap = max(boxes[block, 0, j, i] - value, value - boxes[block, 1, j, i])
