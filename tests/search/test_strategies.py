@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mlxtend.feature_selection import SequentialFeatureSelector
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LinearRegression
 
@@ -117,7 +116,8 @@ def test_sequential_floating_equals_pudils_algorithm(seed, grow, fixed, levels):
 @pytest.mark.parametrize("direction", ["forward", "backward"])
 def test_sequential_floating_agrees_with_mlxtend_on_diabetes(direction):
     X, y = load_diabetes(return_X_y=True)
-    theirs = SequentialFeatureSelector(
+    mlxtend = pytest.importorskip("mlxtend.feature_selection")
+    theirs = mlxtend.SequentialFeatureSelector(
         LinearRegression(),
         k_features="best",
         forward=direction == "forward",
