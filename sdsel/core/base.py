@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sdsel.core.messages import listing
-from sdsel.core.tables import as_table, column_labels
+from sdsel.core.tables import as_table, column_labels, plain_label
 from sdsel.core.types import Array, Table
 
 
@@ -80,7 +80,7 @@ def _other_labels(X: Table) -> list[Any] | None:
     labels = column_labels(X)
     if labels is None or all(isinstance(label, str) for label in labels):
         return None
-    return [label if type(label) in (int, float) else str(label) for label in labels]
+    return list(map(plain_label, labels))
 
 
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])

@@ -28,10 +28,15 @@ class Columns:
         single = isinstance(features, str) or not isinstance(features, Iterable)
         items = [features] if single else list(features)
         if isinstance(features, set | frozenset):
-            return np.unique([self._find_one(item, parameter) for item in items])
+            return np.sort(self.find(items, parameter))
         if items and all(isinstance(item, bool | np.bool_) for item in items):
             return self._find_masked(items, getattr(features, "index", None), parameter)
         positions = dict.fromkeys(self._find_one(item, parameter) for item in items)
+        if len(items) == self.count > 2 and all(item in (0, 1) for item in items):
+            raise ValueError(
+                f"{parameter} is all zeros and ones, which would be read as positions. "
+                "Give a mask the type bool."
+            )
         return np.array(list(positions), dtype=np.intp)
 
     def require_names(self, parameter: str) -> list[str]:
@@ -71,7 +76,11 @@ class Columns:
                 f"{self.count} feature(s)."
             )
         # A pandas mask labelled by column name may be in another order.
-        if self.names and isinstance(index, Iterable) and set(index) == set(self.names):
+        if (
+            self.names
+            and isinstance(index, Iterable)
+            and isinstance(next(iter(index)), str)
+        ):
             chosen = [name for name, on in zip(index, mask, strict=True) if on]
             return np.sort(self.find(chosen, parameter))
         return np.flatnonzero(mask)

@@ -19,6 +19,12 @@ def listing(items: Iterable[object], limit: int = 5) -> str:
     return shown if len(plain) <= limit else f"{shown} and {len(plain) - limit} more"
 
 
+def percent(share: float) -> str:
+    """Format a share, with a decimal if it would round to none or all."""
+    misleading = 0 < share < 0.005 or 0.995 <= share < 1 - 1e-9
+    return f"{min(share, 0.999):.1%}" if misleading else f"{share:.0%}"
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into the package."""
     level = 1

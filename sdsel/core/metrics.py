@@ -64,14 +64,18 @@ def _balanced_accuracy(counts: Array, truth: Array) -> Array:
     return np.asarray(recalls.sum(axis=1) / np.count_nonzero(support))
 
 
-def _f1(counts: Array, truth: Array, *, average: str | int) -> Array:
-    """F1, averaged over the classes or of the class whose code is `average`."""
-    support = _support(counts, truth)
-    involved = support + counts.sum(axis=1)
-    per_class = _ratio(2 * _hits(counts), involved)
+def _retrieval(
+    counts: Array, truth: Array, *, lean: float, average: str | int
+) -> Array:
+    """Precision, F1 or recall, for a `lean` towards recall of 0, 0.5 or 1.
+
+    It is averaged over the classes, or of the class whose code is `average`.
+    """
+    support, predicted = _support(counts, truth), counts.sum(axis=1)
+    per_class = _ratio(_hits(counts), lean * support + (1 - lean) * predicted)
     if isinstance(average, int):
         return per_class[:, average]
-    weights = involved > 0 if average == "macro" else support
+    weights = support + predicted > 0 if average == "macro" else support
     return np.asarray((per_class * weights).sum(axis=1) / weights.sum(axis=-1))
 
 
@@ -118,11 +122,18 @@ def _r2(values: Array, truth: Array) -> Array:
     return np.asarray(1 - error / variance if variance else (error == 0) * 1.0)
 
 
+_LEANS = {"precision": 0.0, "f1": 0.5, "recall": 1.0}
 _OF_CLASSES = {
     "accuracy": Metric(Needs.COUNTS, _accuracy),
     "balanced_accuracy": Metric(Needs.COUNTS, _balanced_accuracy),
-    "f1_macro": Metric(Needs.COUNTS, partial(_f1, average="macro")),
-    "f1_weighted": Metric(Needs.COUNTS, partial(_f1, average="weighted")),
+    **{f"{name}_micro": Metric(Needs.COUNTS, _accuracy) for name in _LEANS},
+    **{
+        f"{name}_{average}": Metric(
+            Needs.COUNTS, partial(_retrieval, lean=lean, average=average)
+        )
+        for name, lean in _LEANS.items()
+        for average in ("macro", "weighted")
+    },
     "matthews_corrcoef": Metric(Needs.COUNTS, _matthews),
     "neg_log_loss": Metric(Needs.PROBABILITIES, _neg_log_loss),
 }
@@ -144,6 +155,9 @@ def find_metric(scoring: object, classes: Array | None) -> Metric | None:
         return _OF_VALUES.get(scoring)
     if len(classes) == 2 and scoring == "roc_auc":
         return Metric(Needs.RANKING, _roc_auc)
-    if len(classes) == 2 and scoring == "f1" and 1 in classes.tolist():
-        return Metric(Needs.COUNTS, partial(_f1, average=classes.tolist().index(1)))
+    if len(classes) == 2 and scoring in _LEANS and 1 in classes.tolist():
+        positive = classes.tolist().index(1)
+        return Metric(
+            Needs.COUNTS, partial(_retrieval, lean=_LEANS[scoring], average=positive)
+        )
     return _OF_CLASSES.get(scoring)

@@ -14,15 +14,16 @@ _SAMPLE_ROWS = 48
 
 
 def find_redundant(X: Table) -> tuple[Array, Array]:
-    """Return masks of the constant columns and of the later copies. NaN equals NaN."""
-    constant, contents = (
-        _describe_sparse(X) if sparse.issparse(X) else _describe_dense(X)
-    )
-    copy, seen = np.zeros(X.shape[1], dtype=bool), set()
+    """Return a mask of the constant columns, and the first column that equals each.
+
+    NaN equals NaN.
+    """
+    describe = _describe_sparse if sparse.issparse(X) else _describe_dense
+    constant, contents = describe(X)
+    original, first_with = np.arange(X.shape[1]), dict[Hashable, int]()
     for column, content in contents:
-        copy[column] = content in seen
-        seen.add(content)
-    return constant, copy
+        original[column] = first_with.setdefault(content, column)
+    return constant, original
 
 
 def require_variation(constant: Array) -> None:

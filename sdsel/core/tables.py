@@ -29,6 +29,11 @@ def column_labels(X: Table) -> list[Any] | None:
     return list(X.column_names if hasattr(X, "column_names") else X.columns)
 
 
+def plain_label(label: object) -> Any:
+    """Return a column label in a type that pickle and JSON always have."""
+    return label if type(label) in (int, float) else str(label)
+
+
 def as_table(X: Table) -> Table:
     """Check that `X` is a non-empty table, whatever its cells hold.
 
@@ -74,6 +79,17 @@ def as_numbers(X: Table, *, finite: bool = True, keep_sparse: bool = False) -> T
     if finite:
         require_finite(X, labels)
     return X
+
+
+def precision(X: Table) -> Array:
+    """Return the relative rounding of each column of a checked table, as stored."""
+    if is_frame(X):
+        names = [str(dtype).lower() for dtype in nw.from_native(X).schema.dtypes()]
+    else:
+        names = [X.dtype.name]
+    narrow = {name: np.finfo(name).eps for name in ("float16", "float32")}
+    eps = [narrow.get(name, np.finfo(np.float64).eps) for name in names]
+    return np.broadcast_to(np.array(eps, dtype=np.float64), X.shape[1])
 
 
 def fits_dense(X: Table) -> bool:

@@ -39,6 +39,19 @@ def read_targets(y: Any, n_rows: int, name: str = "y") -> Array:
     return np.asarray(y)
 
 
+def read_groups(groups: Any, n_rows: int) -> Array | None:
+    """Return one group label per row, or None if there are no groups."""
+    if groups is None:
+        return None
+    labels = read_targets(groups, n_rows, "groups")
+    if labels.ndim != 1:
+        raise ValueError(
+            f"groups must have one label per row, not the shape {labels.shape}. Join "
+            "several columns into one label."
+        )
+    return labels
+
+
 def encode_classes(y: Array, *, suspect_counts: bool = False) -> tuple[Array, Array]:
     """Return the sorted classes, and each row's position among them.
 

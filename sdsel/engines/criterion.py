@@ -73,7 +73,13 @@ class SeparabilityTrials:
 def _fisher(means: Array, scatters: Array, counts: Array) -> float:
     """Return the trace of the inverse within-class scatter times the between."""
     between = means.T * np.sqrt(counts)  # the rows were centred
-    whitened = np.linalg.solve(_factorise(scatters.sum(axis=0)), between)
+    within = scatters.sum(axis=0)
+    try:
+        factor = _factorise(within)
+    except np.linalg.LinAlgError:
+        # Perfect separation is the best outcome, so give it a huge finite figure.
+        factor = _factorise(within + 100 * _SINGULAR * between @ between.T)
+    whitened = np.linalg.solve(factor, between)
     return float(sums_of_squares(whitened).sum())
 
 

@@ -77,7 +77,7 @@ class RefitEngine(Engine):
 
     def explain(self, subset: Array) -> None:
         for panel in range(self._trials.n_panels):
-            self._trials.judge(panel)(subset)
+            float(self._trials.judge(panel)(subset))
 
     def close(self) -> None:
         self._workers.close()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
-from sklearn.metrics import get_scorer
+from sklearn.metrics import accuracy_score, get_scorer, r2_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
@@ -103,6 +103,10 @@ class _Replay(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.fits[0][0])
+
+    def score(self, X: Table, y: Array, **params: Any) -> float:
+        metric = r2_score if self.classes is None else accuracy_score
+        return float(metric(y, self.predict(X), **params))
 
     def predict(self, X: Table) -> Array:
         return np.concatenate([model.predict(row) for model, row in self.fits])

@@ -10,7 +10,12 @@ from sklearn.utils import check_random_state
 
 from sdsel.core.messages import listing, warn
 from sdsel.core.parameters import is_real, is_whole, require
-from sdsel.core.targets import could_be_labels, read_targets, require_labels
+from sdsel.core.targets import (
+    could_be_labels,
+    read_groups,
+    read_targets,
+    require_labels,
+)
 from sdsel.core.types import Array, Seed, Table
 
 # On one small validation set a search mostly fits noise, so "auto" repeats the split
@@ -87,9 +92,14 @@ class HoldOut(BaseCrossValidator):
                 f"Class {listing(classes[sizes == 1])} has only one row, which is "
                 "used for training and never validated."
             )
-        if groups is not None:
-            groups = read_targets(groups, len(strata), "groups")
+        if (groups := read_groups(groups, len(strata))) is not None:
             groups = np.unique(groups, return_inverse=True)[1]
+            n_groups = np.bincount(np.unique(groups * len(sizes) + strata) % len(sizes))
+            if (confined := (n_groups == 1) & (sizes > 1)).any() and not confined.all():
+                warn(
+                    f"Class {listing(classes[confined])} has rows in only one group, "
+                    "which is used for training and never validated."
+                )
         random = check_random_state(self.random_state)
         for _ in range(self._count_splits(wanted)):
             if groups is None:

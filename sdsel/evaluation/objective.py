@@ -77,8 +77,8 @@ class Objective:
         """Raise the estimator's own error, from the latest subset that failed."""
         self.engine.explain(self.units.columns(self._last_failure))
         raise ValueError(
-            f"No candidate could be scored: {self.n_failed} subset(s) got a score of "
-            "NaN. Check that the scoring suits y and the size of the validation sets."
+            "No candidate could be scored: each got a score of NaN or minus infinity. "
+            "Check that the scoring suits y and the size of the validation sets."
         )
 
     def warn_of_failures(self) -> None:

@@ -1,8 +1,12 @@
 """Pairing the data with its targets, and checking the user's validation set."""
 
+from numbers import Number
+
 import numpy as np
+from scipy import sparse
 
 from sdsel.core.messages import listing, warn
+from sdsel.core.tables import as_numbers
 from sdsel.core.targets import encode_classes, read_targets, require_labels
 from sdsel.core.types import Array, Table
 from sdsel.engines.folds import Rows
@@ -41,11 +45,20 @@ def read_rows(
 
 def warn_if_untransformed(X: Table, X_val: Table) -> None:
     """Warn if most columns of `X_val` are on another scale than those of `X`."""
-    if not (isinstance(X, np.ndarray) and X.dtype.kind == X_val.dtype.kind == "f"):
+    if sparse.issparse(X) or sparse.issparse(X_val):
         return
-    typical, spread = np.median(X_val, axis=0), np.ptp(X_val, axis=0)
-    outside = (typical < X.min(axis=0)) | (typical > X.max(axis=0))
-    squeezed = (len(X_val) >= 10) & (spread > 0) & (spread < X.std(axis=0) / 3)
+    try:
+        X, X_val = (as_numbers(table, finite=False) for table in (X, X_val))
+    except (TypeError, ValueError):  # a pipeline that takes text is not behind a scaler
+        return
+    with np.errstate(invalid="ignore"):
+        low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+        spread = np.fmax.reduce(X_val) - np.fmin.reduce(X_val)
+    n_known = (X_val == X_val).sum(axis=0)
+    outside = (
+        np.maximum((X_val < low).sum(axis=0), (X_val > high).sum(axis=0)) > n_known / 2
+    )
+    squeezed = (n_known >= 10) & (spread > 0) & (spread < (high - low) / 12)
     if np.mean(outside | squeezed) > 0.5:
         warn(
             "X_val lies far outside the range of X, or on another scale, in most "
@@ -55,7 +68,7 @@ def warn_if_untransformed(X: Table, X_val: Table) -> None:
 
 
 def _quantities(X: Table, y: Array, name: str) -> Rows:
-    if y.dtype.kind not in "biuf":
+    if y.dtype.kind not in "biuf" and not isinstance(y.flat[0], Number):
         raise ValueError(
             f"A regressor needs numbers, but {name} holds {listing(y.ravel()[:1])}. "
             "To predict classes, select with a classifier."

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.metrics import get_scorer_names
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_whole, require
@@ -57,6 +58,22 @@ def resolve_scoring(scoring: Any, estimator: Estimator) -> Any:
     return "balanced_accuracy" if is_classifier(estimator) else "r2"
 
 
+def follows_weights(estimator: Estimator, scoring: Any) -> bool:
+    """Tell whether a scorer, which being a name can request nothing, gets weights.
+
+    It does if it takes them, unless the estimator has declined them for ``score``.
+    """
+    if not isinstance(scoring, str):
+        return False
+    takes = (
+        "sample_weight" in get_routing_for_object(get_scorer(scoring)).score.requests
+    )
+    requests = getattr(get_routing_for_object(_final_step(estimator)), "score", None)
+    return takes and (
+        requests is None or requests.requests.get("sample_weight") is not False
+    )
+
+
 def draw_seed(random_state: Seed) -> int:
     """Return a seed that is a plain integer."""
     if isinstance(random_state, int | np.integer):
@@ -87,7 +104,8 @@ def check_settings(
 def takes_nan(estimator: Estimator) -> bool:
     """Tell whether missing values are left to the estimator."""
     return _prepares_its_input(estimator) or (
-        estimator is not None and get_tags(estimator).input_tags.allow_nan
+        estimator is not None
+        and get_tags(split_scalers(estimator)[1]).input_tags.allow_nan
     )
 
 

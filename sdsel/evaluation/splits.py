@@ -1,7 +1,7 @@
 """Turning the ``cv`` parameter into one checked list of splits."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from sklearn.model_selection import (
     check_cv,
 )
 from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
 
 from sdsel.core.messages import listing
 from sdsel.core.parameters import is_whole, require
-from sdsel.core.targets import read_targets
-from sdsel.core.types import Array, Seed, Table
+from sdsel.core.targets import read_groups
+from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.engines.folds import LeaveOneOutSplits, Split
 from sdsel.evaluation.holdout import HoldOut
 
@@ -26,8 +27,7 @@ def draw_splits(
     cv: Any, X: Table, y: Array, groups: Any, *, classify: bool, random_state: Seed
 ) -> list[Split] | LeaveOneOutSplits:
     """Draw the splits once, and check that none is empty or divides a group."""
-    if groups is not None:
-        groups = read_targets(groups, len(y), "groups")
+    groups = read_groups(groups, len(y))
     if is_splitter(cv) or is_whole(cv):
         splitter = _splitter(cv, y, groups is not None, classify, random_state)
         if groups is not None and _ignores_groups(splitter):
@@ -40,9 +40,14 @@ def draw_splits(
         cv = splitter.split(X, y) if groups is None else splitter.split(X, y, groups)
     valid = isinstance(cv, Iterable) and not isinstance(cv, str)
     require(valid, "cv", "a fold count, a splitter or an iterable of splits", cv)
+    pairs = list(cv)
+    if not all(isinstance(pair, Sized) and len(pair) == 2 for pair in pairs):
+        raise ValueError(
+            "cv must list (train, validation) pairs, even if there is one."
+        )
     splits = [
         (_positions(train, len(y), "training"), _positions(held, len(y), "validation"))
-        for train, held in cv
+        for train, held in pairs
     ]
     if not splits:
         raise ValueError(
@@ -56,6 +61,14 @@ def draw_splits(
 def is_splitter(cv: Any) -> bool:
     """Tell whether `cv` draws splits, rather than listing them."""
     return hasattr(cv, "split") and not isinstance(cv, str)
+
+
+def takes_groups(estimator: Estimator) -> bool:
+    """Tell whether ``fit`` names ``groups``, or has a splitter that needs them."""
+    splitter = get_routing_for_object(getattr(estimator, "cv", None))
+    return bool(
+        has_fit_parameter(estimator, "groups") or splitter.consumes("split", ["groups"])
+    )
 
 
 def _splitter(

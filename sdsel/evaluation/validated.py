@@ -1,6 +1,7 @@
 """The base of the estimators that judge their choices with another estimator."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,12 +18,13 @@ from sdsel.core.base import Transformer
 from sdsel.core.parameters import is_real, require
 from sdsel.core.types import Estimator, Seed, Table
 from sdsel.engines.base import Job
-from sdsel.engines.folds import Folds, Rows
+from sdsel.engines.folds import Folds
 from sdsel.evaluation.callbacks import CallbackSupportMixin
 from sdsel.evaluation.holdout import HoldOut
 from sdsel.evaluation.rows import read_rows, warn_if_untransformed
 from sdsel.evaluation.settings import (
     check_settings,
+    follows_weights,
     resolve_estimator,
     resolve_scoring,
 )
@@ -105,7 +107,15 @@ class Validated(CallbackSupportMixin, Transformer):
         rows, held, classes = read_rows(
             X, y, X_val, y_val, classify=classify, suspect_counts=self.estimator is None
         )
-        rows = Rows(rows.X, rows.y, rows.truth, *self._route(params, groups))
+        scoring = resolve_scoring(self.scoring, estimator)
+        for_fit, for_score = self._route(params, groups)
+        if (
+            X_val is None
+            and "sample_weight" in params
+            and follows_weights(estimator, scoring)
+        ):
+            for_score["sample_weight"] = params["sample_weight"]
+        rows = replace(rows, fit_params=for_fit, score_params=for_score)
         if X_val is None:
             cv = HoldOut(self._validation_fraction) if self.cv is None else self.cv
             splits = draw_splits(
@@ -113,13 +123,12 @@ class Validated(CallbackSupportMixin, Transformer):
             )
             folds = Folds(rows, rows, splits, classes)
         else:
+            held = replace(held, score_params=for_score)
             folds = Folds(
                 rows, held, [(np.arange(len(rows)), np.arange(len(held)))], classes
             )
         self._require_spread(len(folds.panels))
-        return Job(
-            estimator, resolve_scoring(self.scoring, estimator), folds, self.n_jobs
-        )
+        return Job(estimator, scoring, folds, self.n_jobs)
 
     def _require_spread(self, n_scores: int) -> None:
         if self.parsimony == "1se" and n_scores < 2:
@@ -147,8 +156,4 @@ class Validated(CallbackSupportMixin, Transformer):
             return {}, {}
         given = params if groups is None else {**params, "groups": groups}
         routed = process_routing(self, "fit", **given)
-        for_fit, for_score = dict(routed.estimator.fit), dict(routed.scorer.score)
-        # A scorer given by name can request nothing, so it follows the estimator.
-        if "sample_weight" in for_fit and not callable(self.scoring):
-            for_score["sample_weight"] = for_fit["sample_weight"]
-        return for_fit, for_score
+        return dict(routed.estimator.fit), dict(routed.scorer.score)

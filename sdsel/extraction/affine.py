@@ -9,7 +9,13 @@ import numpy as np
 
 from sdsel.core.messages import listing
 from sdsel.core.parameters import is_real, is_whole
-from sdsel.core.tables import as_numbers, as_table, column_labels, take_columns
+from sdsel.core.tables import (
+    as_numbers,
+    as_table,
+    column_labels,
+    plain_label,
+    take_columns,
+)
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.extraction.folding import flatten, fold
 
@@ -27,8 +33,8 @@ class AffineMap:
     ----------
     input_indices : ndarray of shape (n_inputs,)
         The positions of the needed columns in the original data, ascending.
-    input_names : tuple of str or None
-        Their names, if the estimator was fitted with names.
+    input_names : tuple or None
+        Their labels, if the first step kept those of a frame.
     weights : ndarray of shape (n_inputs, n_outputs)
         The matrix.
     offset : ndarray of shape (n_outputs,)
@@ -51,7 +57,7 @@ class AffineMap:
     """
 
     input_indices: Array
-    input_names: tuple[str, ...] | None
+    input_names: tuple[str | float, ...] | None
     weights: Array
     offset: Array
 
@@ -86,8 +92,11 @@ class AffineMap:
         if not steps:
             raise ValueError("The pipeline has no step to fold.")
         columns, weights, offset = fold(steps)
-        names = getattr(steps[0][1], "feature_names_in_", None)
-        names = None if names is None else names[columns]
+        first = steps[0][1]
+        names = getattr(
+            first, "feature_names_in_", getattr(first, "_other_labels_", None)
+        )
+        names = None if names is None else tuple(names[j] for j in columns)
         return cls(
             input_indices=columns, input_names=names, weights=weights, offset=offset
         )
@@ -186,7 +195,7 @@ class AffineMap:
                 f"columns {listing(labels)}. Pass an array of the columns "
                 "input_indices."
             )
-        position = {label: j for j, label in enumerate(labels)}
+        position = {plain_label(label): j for j, label in enumerate(labels)}
         if missing := [name for name in self.input_names if name not in position]:
             raise ValueError(
                 f"X lacks the column(s) {listing(missing)}, which the map needs."
@@ -207,10 +216,10 @@ def _find_damage(data: Mapping[str, Any]) -> str | None:
     ):
         return "input_indices must be ascending positions"
     if names is not None and not (
-        _list_of(names, lambda name: isinstance(name, str))
+        _list_of(names, lambda name: isinstance(name, str) or _is_finite(name))
         and len(set(names)) == len(names) == len(indices)
     ):
-        return f"input_names must be {len(indices)} different strings"
+        return f"input_names must be {len(indices)} different names"
     if not _list_of(offset, _is_finite):
         return "offset must be a list of finite numbers"
     rows_fit = _list_of(

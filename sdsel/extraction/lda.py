@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sdsel.core.base import all_or_nothing
 from sdsel.core.linalg import centred_blocks, leading_signs, sums_of_squares
 from sdsel.core.parameters import is_real, require, require_count
-from sdsel.core.tables import as_numbers, column_labels
+from sdsel.core.tables import as_numbers
 from sdsel.core.targets import encode_classes, read_targets
 from sdsel.core.types import Array, Table
 from sdsel.extraction.base import Projection
@@ -39,9 +39,9 @@ class LDA(Projection):
         How far the within-class scatter of the standardised columns is pulled towards
         a scaled identity, from 0 (a plain pseudo-inverse) to 1. "auto" is Ledoit-Wolf
         when rows - classes < 3 * varying features, where plain LDA overfits, else 0.
-    priors : array-like of shape (n_classes,), default=None
-        Positive weights of the class means, in the order of ``classes_``. None is the
-        classes' shares of the rows.
+    priors : array-like of shape (n_classes,) or dict, default=None
+        Positive weights of the class means, in the order of ``classes_`` or by label.
+        None is the classes' shares of the rows.
 
     Attributes
     ----------
@@ -107,14 +107,15 @@ class LDA(Projection):
         require(
             valid, "shrinkage", "'auto', 'ledoit-wolf' or a number from 0 to 1", amount
         )
-        X = self._learn_columns(X)
-        labels, X = column_labels(X), as_numbers(X, finite=False)
+        table = self._learn_columns(X)
+        X = as_numbers(table, finite=False)
         self.classes_, codes = encode_classes(
             read_targets(y, len(X)), suspect_counts=True
         )
         counts = np.bincount(codes)
         priors = self._read_priors(counts)
-        spectrum = decompose(X, standardise=True, labels=labels)
+        spectrum = decompose(table, X, standardise=True)
+        spectrum.warn_of_lost_columns()
         available = min(len(spectrum.squares), len(counts) - 1)
         self.n_components_ = self.n_components or available
         if self.n_components_ > available:
@@ -158,7 +159,10 @@ class LDA(Projection):
         return tags
 
     def _read_priors(self, counts: Array) -> Array:
-        priors = np.asarray(counts if self.priors is None else self.priors)
+        priors = counts if self.priors is None else self.priors
+        if hasattr(priors, "keys") and set(priors.keys()) == set(self.classes_):
+            priors = [priors[label] for label in self.classes_]
+        priors = np.asarray(priors)
         valid = (
             priors.shape == counts.shape
             and priors.dtype.kind in "iuf"

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sdsel.core.base import all_or_nothing
 from sdsel.core.linalg import leading_signs
-from sdsel.core.messages import listing, warn
+from sdsel.core.messages import listing, percent
 from sdsel.core.parameters import is_share, is_whole, require, require_flag
 from sdsel.core.tables import as_numbers, as_table, column_labels
 from sdsel.core.types import Array, Table
@@ -39,6 +39,9 @@ class PrincipalComponents(Projection):
             The rows, less what the dropped components held.
         """
         check_is_fitted(self)
+        labels, names = column_labels(X), self.get_feature_names_out().tolist()
+        if labels and labels != names and set(labels) == set(names):
+            raise ValueError(f"The columns of X must be in the order {listing(names)}.")
         X = as_numbers(as_table(X))
         if X.shape[1] != self.n_components_:
             raise ValueError(
@@ -48,15 +51,8 @@ class PrincipalComponents(Projection):
         scores = X * np.sqrt(self.explained_variance_) if self.whiten else X
         return np.asarray(scores @ self.components_ + self.mean_, dtype=X.dtype)
 
-    def _keep(
-        self, spectrum: Spectrum, count: int, n_rows: int, labels: list[Any] | None
-    ) -> None:
-        if len(spectrum.lost) and count == len(spectrum.squares):
-            lost = listing(labels[j] if labels else j for j in spectrum.lost)
-            warn(
-                f"Column {lost} varies, but on too small a scale to tell from rounding "
-                "noise, so no component holds it. Standardise the columns first."
-            )
+    def _keep(self, spectrum: Spectrum, count: int, n_rows: int) -> None:
+        spectrum.warn_of_lost_columns()
         axes, squares = spectrum.axes[:count], spectrum.squares[:count]
         self.mean_, self.n_components_ = spectrum.mean, count
         self.components_: Array = axes * leading_signs(axes)[:, None]
@@ -69,7 +65,7 @@ class PrincipalComponents(Projection):
         return weights / np.sqrt(self.explained_variance_) if self.whiten else weights
 
     def _outcome(self) -> str:
-        return f"{self.n_components_}, {self.preserved_variance_:.0%} of variance"
+        return f"{self.n_components_}, {percent(self.preserved_variance_)} of variance"
 
 
 @dataclass(repr=False, eq=False)
@@ -144,15 +140,15 @@ class PCA(PrincipalComponents):
         require(size is None or is_size(size), "n_components", expected, size)
         require_flag(self.whiten, "whiten")
         X = self._learn_columns(X)
-        labels, count = column_labels(X), partial(count_components, size)
-        spectrum = decompose(as_numbers(X, finite=False), count, labels=labels)
+        count = partial(count_components, size)
+        spectrum = decompose(X, as_numbers(X, finite=False), count)
         rank = len(spectrum.squares)
         if is_whole(size) and size != rank:
             raise ValueError(
                 f"n_components={size}, but X has only {rank} direction(s) of variance, "
                 f"in {X.shape[0]} sample(s) of {X.shape[1]} feature(s)."
             )
-        self._keep(spectrum, rank, X.shape[0], labels)
+        self._keep(spectrum, rank, X.shape[0])
         return self
 
 

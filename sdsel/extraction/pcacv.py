@@ -12,7 +12,7 @@ from sdsel.core.batches import Prefixes
 from sdsel.core.linalg import leading_signs, project
 from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_whole, require, require_flag
-from sdsel.core.tables import as_numbers, column_labels
+from sdsel.core.tables import as_numbers
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.engines.choose import choose_engine
 from sdsel.engines.folds import Folds
@@ -106,12 +106,12 @@ class PCACV(PrincipalComponents, Validated):
         require_flag(self.whiten, "whiten")
         asked = self._read_sizes()
         tasks = Tasks(self, X, y)
-        X = self._learn_columns(X)
-        labels, X = column_labels(X), self._read_numbers(X)
+        table = self._learn_columns(X)
+        X = self._read_numbers(table)
         job = self._make_job(X, y, X_val, y_val, groups, params)
-        spectrum = decompose(X)
+        spectrum = decompose(table, X)
         shares = spectrum.squares / spectrum.total
-        folds, sizes = self._project(job.folds, asked, shares)
+        folds, sizes = self._project(table, job.folds, asked, shares)
 
         engine, order = choose_engine(replace(job, folds=folds)), np.arange(sizes[-1])
         with open_objective(engine, Units(order), self, tasks) as objective:
@@ -121,7 +121,7 @@ class PCACV(PrincipalComponents, Validated):
             if best is None:
                 objective.raise_failure()
 
-        self._keep(spectrum, len(best.subset), len(X), labels)
+        self._keep(spectrum, len(best.subset), len(X))
         self.engine_ = engine.name
         self._measure_ = describe_measure(job.estimator, job.scoring)
         self.__dict__.update(score_attributes(best.score, job.scoring))
@@ -147,13 +147,13 @@ class PCACV(PrincipalComponents, Validated):
         return sizes
 
     def _project(
-        self, folds: Folds, asked: list[Any] | None, shares: Array
+        self, table: Table, folds: Folds, asked: list[Any] | None, shares: Array
     ) -> tuple[Folds, Array]:
         """Learn each fold's projection, and find the sizes that all of them have."""
         counts = [count_components(size, shares) for size in asked or [None]]
         rank, projections = len(shares), []
         for train, _ in folds.splits:
-            own = decompose(folds.rows.X[train], lambda _: max(counts))
+            own = decompose(table, folds.rows.X[train], lambda _: max(counts))
             rank = min(rank, len(own.squares))
             scale = np.sqrt((len(train) - 1) / own.squares) if self.whiten else 1.0
             weights = own.axes.T * (scale * leading_signs(own.axes))

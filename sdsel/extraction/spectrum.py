@@ -1,6 +1,6 @@
 """The principal axes of a table: as exact as a centred SVD, and faster where safe."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +8,10 @@ import numpy as np
 from scipy import linalg
 
 from sdsel.core.linalg import centre, centred_blocks, sums_of_squares
+from sdsel.core.messages import listing, warn
 from sdsel.core.redundancy import require_variation
-from sdsel.core.tables import require_finite
-from sdsel.core.types import Array
+from sdsel.core.tables import column_labels, precision, require_finite
+from sdsel.core.types import Array, Table
 
 #: Squaring the data leaves errors of 1e-16 of the largest variance. Components above
 #: this share of it keep ten digits.
@@ -30,23 +31,33 @@ class Spectrum:
     total: float
     #: (axis, column), orthonormal.
     axes: Array
-    #: The varying columns that are too small to tell from rounding noise.
-    lost: Array
+    #: The varying columns that the axes miss, as rounding noise could explain them.
+    lost: list[Any]
+
+    def warn_of_lost_columns(self) -> None:
+        """Name the columns that no component can hold."""
+        if self.lost:
+            warn(
+                f"Column {listing(self.lost)} varies, but too little to tell from "
+                "rounding noise, so no component holds it. Standardise the columns in "
+                "float64 first."
+            )
 
 
 def decompose(
+    table: Table,
     X: Array,
     count: Callable[[Array], int] = len,
     *,
     standardise: bool = False,
-    labels: Sequence[Any] | None = None,
 ) -> Spectrum:
-    """Find the principal axes of a float table, never beyond its numerical rank.
+    """Find the principal axes of some rows, never beyond its numerical rank.
 
+    `X` is rows of the user's `table` as floats, which tells their names and precision.
     `count` says how many to keep, given their shares of the variance. With
     `standardise`, each varying column is first scaled to a sum of squares of 1.
     """
-    (n_rows, n_columns), eps = X.shape, float(np.finfo(X.dtype).eps)
+    (n_rows, n_columns), labels = X.shape, column_labels(table)
     if n_rows < 2:
         raise ValueError("Cannot find axes in 1 sample: at least two rows are needed.")
     tall = n_rows >= n_columns
@@ -66,12 +77,13 @@ def decompose(
         raise ValueError("X has values whose squares overflow float64. Rescale it.")
 
     # The noise that rounding the input has left in each column, as a length.
-    noise = 4 * eps * np.hypot(np.sqrt(squares), np.sqrt(n_rows) * mean)
+    noise = 2 * precision(table) * np.hypot(np.sqrt(squares), np.sqrt(n_rows) * mean)
     varying = squares > (noise**2 if standardise else 0)
     require_variation(~varying)
     scale = varying / (np.sqrt(np.where(varying, squares, 1)) if standardise else 1.0)
     noise *= scale * (1 + np.sqrt(n_columns / n_rows))
-    total = float(squares @ scale**2)
+    own = squares * scale**2
+    total = float(own.sum())
 
     if tall:
         gram = (scatter * scale * scale[:, None])[np.ix_(varying, varying)]
@@ -100,7 +112,7 @@ def decompose(
             if tall
             else (vectors[:n_kept] / np.sqrt(values)[:, None]) @ centred
         )
-        complete = n_kept > n_safe
+        lost = _missed(own, values, axes, floor) if n_kept > n_safe else ~varying
     else:
         root = _triangle(X, mean) * scale if tall else centred
         vectors, lengths, _ = linalg.svd(
@@ -112,15 +124,21 @@ def decompose(
                 "All columns of X are constant, except for rounding noise."
             )
         values, axes = lengths[real] ** 2, vectors.T[real] * varying
-        n_kept = min(count(values / total), most)
-        complete = n_kept >= len(values)
+        lost, n_kept = (
+            _missed(own, values, axes, floor),
+            min(count(values / total), most),
+        )
+        if n_kept < len(values):  # only the columns that would have been kept matter
+            lost &= own > values[n_kept - 1]
         values, axes = values[:n_kept], axes[:n_kept]
 
-    lost = np.zeros(n_columns, dtype=bool)
-    if complete:
-        own = squares * scale**2
-        lost = varying & ((own <= floor**2) | (values @ np.square(axes) < own / 2))
-    return Spectrum(mean, scale, values, total, axes, np.flatnonzero(lost))
+    names = [labels[j] if labels else j for j in np.flatnonzero(lost & (squares > 0))]
+    return Spectrum(mean, scale, values, total, axes, names)
+
+
+def _missed(own: Array, squares: Array, axes: Array, floor: float) -> Array:
+    """Mark the columns whose `own` sum of squares the axes do not account for."""
+    return np.asarray((own <= floor**2) | (squares @ np.square(axes) < own / 2))
 
 
 def _scatter(X: Array) -> tuple[Array, Array, Array]:

@@ -37,6 +37,8 @@ class Assessment:
         What the scores are, such as "1-NN error".
     is_accuracy : bool
         Whether one minus a score is an error rate, which the report then shows.
+    same_measure : bool
+        Whether the search used that measure too. Only then is its claim shown.
     held_out_ratio : float
         Validation rows per training row in the outer folds.
 
@@ -58,6 +60,7 @@ class Assessment:
     feature_names: Array
     measure: str
     is_accuracy: bool
+    same_measure: bool
     held_out_ratio: float
 
     def __repr__(self) -> str:
@@ -87,8 +90,9 @@ class Assessment:
         named = {
             "reduced, on unseen rows": self.scores,
             "all features, on unseen rows": self.baseline_scores,
-            "claimed by the search": self.selection_scores,
         }
+        if self.same_measure:
+            named["claimed by the search"] = self.selection_scores
         return {
             label: 1 - scores if self.is_accuracy else scores
             for label, scores in named.items()

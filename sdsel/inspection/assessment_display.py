@@ -7,7 +7,7 @@ import numpy as np
 
 from sdsel.core.parameters import require_count
 from sdsel.inspection.assessment import Assessment
-from sdsel.inspection.plotting import AS_TEXT, Display, literal
+from sdsel.inspection.plotting import AS_TEXT, Display, shorten
 
 
 @dataclass(eq=False, repr=False)
@@ -110,9 +110,7 @@ class AssessmentDisplay(Display):
         n_chosen = np.count_nonzero(frequency)
         shown = np.argsort(-frequency, kind="stable")[: min(max_features, n_chosen)]
         ax.barh(np.arange(len(shown)), frequency[shown])
-        ax.set_yticks(
-            np.arange(len(shown)), [literal(name) for name in names[shown]], **AS_TEXT
-        )
+        ax.set_yticks(np.arange(len(shown)), shorten(names[shown]), **AS_TEXT)
         ax.set(
             xlabel="share of the folds that chose it",
             xlim=(0, 1),

@@ -10,14 +10,13 @@ from joblib import parallel_config
 from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import PredefinedSplit
-from sklearn.utils.validation import has_fit_parameter
 
 from sdsel.core.batches import Subsets
 from sdsel.core.linalg import project
 from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_whole
 from sdsel.core.tables import as_table, column_labels, take_rows
-from sdsel.core.targets import read_targets
+from sdsel.core.targets import read_groups
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.engines.base import Job
 from sdsel.engines.choose import choose_engine
@@ -31,7 +30,7 @@ from sdsel.evaluation.settings import (
     resolve_estimator,
     resolve_scoring,
 )
-from sdsel.evaluation.splits import draw_splits, is_splitter
+from sdsel.evaluation.splits import draw_splits, is_splitter, takes_groups
 from sdsel.extraction.base import Projection
 from sdsel.inspection.assessment import Assessment
 
@@ -97,16 +96,25 @@ def assess(
     Selection helped: 0.224 better than all features, give or take 0.212.
     """
     selector = _fresh_copy(selector, random_state)
-    estimator = getattr(selector, "estimator", None) if estimator is None else estimator
-    scoring = getattr(selector, "scoring", None) if scoring is None else scoring
+    own = getattr(selector, "estimator", None), getattr(selector, "scoring", None)
+    same_measure = estimator is scoring is getattr(selector, "criterion", None) is None
+    estimator = own[0] if estimator is None else estimator
+    scoring = own[1] if scoring is None else scoring
     check_settings(estimator, scoring, random_state, n_jobs)
     X = as_table(X)
     model = resolve_estimator(estimator, random_state)
     scoring, classify = resolve_scoring(scoring, model), is_classifier(model)
+    try:
+        data = read_for(estimator, X)
+    except ValueError as error:
+        error.add_note(
+            "assess compares with all columns, so do that before calling it."
+        )
+        raise
     rows, _, classes = read_rows(
-        read_for(estimator, X), y, classify=classify, suspect_counts=estimator is None
+        data, y, classify=classify, suspect_counts=estimator is None
     )
-    groups = None if groups is None else read_targets(groups, len(rows), "groups")
+    groups = read_groups(groups, len(rows))
     splits = draw_splits(
         cv, X, rows.y, groups, classify=classify, random_state=random_state
     )
@@ -139,6 +147,7 @@ def assess(
         feature_names=np.array([str(name) for name in names], dtype=object),
         measure=describe_measure(model, scoring),
         is_accuracy=scoring in ACCURACIES,
+        same_measure=same_measure,
         held_out_ratio=float(
             np.mean([len(held) / len(train) for train, held in splits])
         ),
@@ -165,7 +174,7 @@ class _Study:
         train, _ = split = self.job.folds.splits[index]
         fold = replace(self.job.folds, splits=[split])
         selector, given = clone(self.selector), {}
-        if self.groups is not None and has_fit_parameter(selector, "groups"):
+        if self.groups is not None and takes_groups(selector):
             given["groups"] = self.groups[train]
         selector.fit(take_rows(self.X, train), fold.rows.y[train], **given)
 
@@ -202,16 +211,17 @@ def _run_alone(study: _Study, index: int) -> _Result:
 
 
 def _fresh_copy(selector: Estimator, random_state: Seed) -> Estimator:
-    if isinstance(selector, FrozenEstimator):
-        raise ValueError(
-            "A frozen selector cannot be refitted, so it may have seen every row. Pass "
-            "the selector itself."
-        )
     if isinstance(selector, type) or not (
         hasattr(selector, "get_support") or isinstance(selector, Projection)
     ):
         raise ValueError(
             f"selector must be a feature selector or a PCACV, got {selector!r}."
+        )
+    parts = selector, *selector.get_params().values()
+    if any(isinstance(part, FrozenEstimator) for part in parts):
+        raise ValueError(
+            "A frozen estimator cannot be refitted, so it may have seen every row. "
+            "Pass it unfrozen."
         )
     inner = getattr(selector, "cv", None)
     if isinstance(inner, PredefinedSplit) or not (

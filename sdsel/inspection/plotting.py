@@ -1,5 +1,7 @@
 """What the displays share."""
 
+from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -28,11 +30,38 @@ def pyplot() -> Any:
     return pyplot
 
 
-def literal(name: object, width: int = 36) -> str:
-    """Shorten a user's name to one line. Draw it with `AS_TEXT`."""
-    text = " ".join(str(name).split())
+def shorten(names: Iterable[object], width: int = 36) -> list[str]:
+    """Make users' names short lines that stay distinct. Draw them with `AS_TEXT`."""
+    texts = [" ".join(str(name).split()) for name in names]
+    if len(set(texts)) > 1 and max(map(len, texts)) > width:
+        # Keep a few characters around the part in which they differ.
+        head = max(_shared_start(texts) - 8, 0)
+        tail = max(_shared_start([text[::-1] for text in texts]) - 4, 0)
+        before, after = "…" * bool(head), "…" * bool(tail)
+        texts = [before + text[head : len(text) - tail] + after for text in texts]
     half = width // 2
-    return text if len(text) <= width else f"{text[:half]}…{text[1 - half :]}"
+    short = [t if len(t) <= width else f"{t[:half]}…{t[1 - half :]}" for t in texts]
+    return [s if short.count(s) == 1 else t for s, t in zip(short, texts, strict=True)]
+
+
+def _shared_start(texts: list[str]) -> int:
+    columns = zip(*texts, strict=False)
+    return len(list(takewhile(lambda letters: len(set(letters)) == 1, columns)))
+
+
+def restyle(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Override our properties with the user's, which may have matplotlib's aliases."""
+    aliases = {
+        "lw": "linewidth",
+        "linewidths": "linewidth",
+        "ls": "linestyle",
+        "ms": "markersize",
+        "c": "color",
+    }
+    overridden = {aliases.get(name, name) for name in given}
+    return {
+        name: value for name, value in defaults.items() if name not in overridden
+    } | given
 
 
 #: Text properties that keep matplotlib from reading a name as mathematics.

@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from sdsel.core.messages import percent
 from sdsel.core.tables import as_numbers, as_table, take_columns
 from sdsel.core.targets import could_be_labels, read_targets
 from sdsel.core.types import Array, Estimator, Table
-from sdsel.inspection.plotting import AS_TEXT, Display, literal
+from sdsel.inspection.plotting import AS_TEXT, Display, restyle, shorten
 
 _MARKERS = "os^D"
 _N_COLOURS = 10
@@ -81,18 +82,17 @@ class ProjectionDisplay(Display):
         ProjectionDisplay
             The drawn display.
         """
-        points = as_numbers(
-            take_columns(
-                output := as_table(estimator.transform(X)),
-                np.arange(min(2, output.shape[1])),
-            )
-        )
-        names = [literal(name) for name in estimator.get_feature_names_out()[:2]]
+        output = as_table(estimator.transform(X))
+        points = as_numbers(take_columns(output, np.arange(min(2, output.shape[1]))))
+        try:
+            names = shorten(estimator.get_feature_names_out()[:2])
+        except AttributeError:  # some step does not name its output
+            names = [f"component {j}" for j in range(points.shape[1])]
         last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
         if hasattr(last, "explained_variance_ratio_"):
             shares = last.explained_variance_ratio_
             names = [
-                f"{name} ({share:.0%})"
+                f"{name} ({percent(share)})"
                 for name, share in zip(names, shares, strict=False)
             ]
         y = None if y is None else read_targets(y, len(points))
@@ -113,48 +113,58 @@ class ProjectionDisplay(Display):
         ProjectionDisplay
             Itself.
         """
-        ax, points = self._axes(ax), self.points
-        y = np.zeros(len(points)) if self.y is None else self.y
+        y = np.zeros(len(self.points)) if self.y is None else self.y
         classes, codes = np.unique(y, return_inverse=True)
-        flat = points.shape[1] == 1
+        many = len(classes) > len(_MARKERS) * _N_COLOURS
+        is_quantity = not could_be_labels(y) or (many and y.dtype.kind in "iuf")
+        labels = [] if self.y is None or many or is_quantity else shorten(classes, 24)
+        n_columns = -(-len(labels) // 20)
+        legend_inches = n_columns * (0.7 + 0.08 * max(map(len, labels), default=0))
+        ax = self._axes(ax, figsize=(5.8 + legend_inches, 4.8))
+        dots = {"s": np.clip(12_000 / len(y), 3, 24), "alpha": 0.7, "linewidth": 0}
+
+        x, *others = self.points.T
         ax.set_xlabel(self.names[0], **AS_TEXT)
-        ax.set_ylabel("rows" if flat else self.names[1], **AS_TEXT)
-        dots = {
-            "s": np.clip(12_000 / len(points), 3, 24),
-            "alpha": 0.7,
-            "linewidths": 0,
-        }
-        if len(classes) > len(_MARKERS) * _N_COLOURS or not could_be_labels(y):
-            values = y if y.dtype.kind in "iuf" else codes
-            if flat:
-                ax.scatter(points[:, 0], values, **dots | style)
-                ax.set_ylabel("y")
-            else:
-                self.figure_.colorbar(
-                    ax.scatter(*points.T, c=values, **dots | style), ax=ax, label="y"
-                )
+        ax.set_ylabel(self.names[1] if others else "y", **AS_TEXT)
+        if not others and (is_quantity or len(classes) > _N_COLOURS):
+            ax.scatter(x, y if is_quantity else codes, **restyle(dots, style))
+            if not is_quantity:
+                ax.set_yticks(range(len(labels)), labels, **AS_TEXT)
+            return self
+        if is_quantity:
+            self.figure_.colorbar(
+                ax.scatter(x, *others, **restyle(dots, {"c": y} | style)), label="y"
+            )
             return self
 
-        handles, edges = [], np.histogram_bin_edges(points[:, 0], 30)
+        handles, edges = [], np.histogram_bin_edges(x, 30)
         for code in range(len(classes)):
-            rows, colour = points[codes == code], {"color": f"C{code % _N_COLOURS}"}
-            if flat:
-                bars = {"bins": edges, "alpha": 0.5, "histtype": "stepfilled"}
-                handles.append(ax.hist(rows[:, 0], **bars | colour | style)[2][0])
+            rows, colour = (
+                self.points[codes == code],
+                {"color": f"C{code % _N_COLOURS}"},
+            )
+            if others:
+                marker = {"marker": _MARKERS[code // _N_COLOURS % len(_MARKERS)]}
+                handles.append(
+                    ax.scatter(*rows.T, **restyle(dots | marker | colour, style))
+                )
             else:
-                marker = {"marker": _MARKERS[code // _N_COLOURS]}
-                handles.append(ax.scatter(*rows.T, **dots | marker | colour | style))
-        if self.y is not None:
+                bars = {"bins": edges, "alpha": 0.5, "histtype": "stepfilled"}
+                handles.append(
+                    ax.hist(rows[:, 0], **restyle(bars | colour, style))[2][0]
+                )
+                ax.set_ylabel("rows")
+        if labels:
             legend = ax.legend(
                 handles,
-                ["class"] * len(classes),
+                ["class"] * len(labels),
                 loc="upper left",
                 bbox_to_anchor=(1, 1),
-                ncols=-(-len(classes) // 20),
+                ncols=n_columns,
                 markerscale=np.sqrt(36 / dots["s"]),
                 frameon=False,
             )
             # Set afterwards, as some releases hide a label that starts with "_".
-            for text, label in zip(legend.get_texts(), classes, strict=True):
-                text.set(text=literal(label, 24), **AS_TEXT)
+            for text, label in zip(legend.get_texts(), labels, strict=True):
+                text.set(text=label, **AS_TEXT)
         return self

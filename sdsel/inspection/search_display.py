@@ -8,12 +8,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from sdsel.core.types import Array, Estimator
 from sdsel.extraction.pcacv import PCACV
-from sdsel.inspection.plotting import Display
+from sdsel.inspection.plotting import Display, restyle
 from sdsel.search.record import build_table
 from sdsel.selection.searching import SearchingSelector
 
 #: Beyond this many points, markers would merge into a band.
 _MOST_MARKERS = 60
+_KINDS = {"random": "cloud", "rank": "ranking"}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -30,8 +31,8 @@ class SearchDisplay(Display):
         The size and value of the result.
     measure : str
         The label of the values.
-    connected : bool, default=True
-        Whether the points form a path.
+    kind : {"path", "cloud", "ranking"}, default="path"
+        Whether the points follow each other, are unrelated, or are single features.
     preserved_variance : ndarray of shape (n_points,), default=None
         For principal components, the share of the variance at each size.
 
@@ -58,7 +59,7 @@ class SearchDisplay(Display):
     spread: Array
     choice: tuple[int, float]
     measure: str
-    connected: bool = True
+    kind: str = "path"
     preserved_variance: Array | None = None
 
     @classmethod
@@ -105,7 +106,7 @@ class SearchDisplay(Display):
             spread=table["std"],
             choice=(size, getattr(estimator, "best_error_", estimator.best_score_)),
             measure=estimator._measure_,
-            connected=not set(table.get("move", ["path"])) <= {"random", "rank"},
+            kind=_KINDS.get(table.get("move", [""])[-1], "path"),
             preserved_variance=table.get("preserved_variance"),
         ).plot(ax, **line)
 
@@ -130,19 +131,26 @@ class SearchDisplay(Display):
             "markersize": 4,
             "label": "search path",
         }
-        if not self.connected:
+        if self.kind == "ranking":
+            style["label"] = "each feature alone, best first"
+        elif self.kind == "cloud":
             style |= {
                 "marker": "o",
                 "linestyle": "",
                 "alpha": 0.5,
                 "label": "subsets tried",
             }
-        from matplotlib.cbook import normalize_kwargs
-        from matplotlib.lines import Line2D
-
-        (self.line_,) = ax.plot(
-            self.sizes, self.values, **style | normalize_kwargs(line, Line2D)
-        )
+        (self.line_,) = ax.plot(self.sizes, self.values, **restyle(style, line))
+        if self.kind == "path" and (np.diff(self.sizes) < 0).any():
+            start = self.sizes[0], self.values[0]
+            ax.plot(
+                *start,
+                "s",
+                color="black",
+                fillstyle="none",
+                markersize=9,
+                label="start",
+            )
         self._draw_spread(ax)
         size, value = self.choice
         noun = "feature" if self.preserved_variance is None else "component"
@@ -157,7 +165,8 @@ class SearchDisplay(Display):
             zorder=3,
             clip_on=False,
         )
-        ax.set(xlabel=f"number of {noun}s", ylabel=self.measure)
+        across = "rank" if self.kind == "ranking" else f"number of {noun}s"
+        ax.set(xlabel=across, ylabel=self.measure)
         if self.sizes.max() > 200 * size and self.sizes.max() > 200:
             ax.set_xscale("log")  # or the choice would sit on the axis
         else:
@@ -194,7 +203,11 @@ class SearchDisplay(Display):
             "label": "± std over splits",
         }
         steps = np.diff(self.sizes)
-        if self.connected and len(steps) and ((steps > 0).all() or (steps < 0).all()):
+        if (
+            self.kind != "cloud"
+            and len(steps)
+            and ((steps > 0).all() or (steps < 0).all())
+        ):
             ax.fill_between(self.sizes, low, high, linewidth=0, **style)
         else:
             ax.vlines(self.sizes, low, high, **style)
@@ -203,16 +216,19 @@ class SearchDisplay(Display):
 def _path(selector: SearchingSelector) -> dict[str, Any]:
     """Return the history, or for a ranking the prefixes if it tried several."""
     table = build_table(selector._record(), "history", subsets=False)
-    if table["move"][0] == "rank":
-        tried = selector.get_evaluations(subsets=False)
-        prefixes = np.array(tried["move"]) == "prefixes"
-        if prefixes.any():
-            # The best single feature is the first prefix, and was scored only once.
-            first = int(selector.fixed is None)
-            return {
-                name: np.concatenate(
-                    [np.asarray(table[name])[:first], np.asarray(column)[prefixes]]
-                )
-                for name, column in tried.items()
-            }
-    return table
+    if table["move"][0] != "rank":
+        return table
+    tried = selector.get_evaluations(subsets=False)
+    prefixes = np.flatnonzero(np.array(tried["move"]) == "prefixes")
+    if len(prefixes) < 2:
+        return table | {"n_features": np.cumsum(table["n_features"])}
+    # The best single feature is the prefix of size 1, and was scored only once.
+    joins = tried["n_features"][prefixes[0]] == 2 and selector.order_[
+        0
+    ] == np.nanargmax(selector.scores_)
+    return {
+        name: np.concatenate(
+            [np.asarray(table[name])[: int(joins)], np.asarray(column)[prefixes]]
+        )
+        for name, column in tried.items()
+    }

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.feature_selection import SelectorMixin
@@ -39,9 +40,17 @@ class Selector(SelectorMixin, Transformer):
         X = self._match_columns(X)
         self._read_numbers(X)
         kept = take_columns(X, np.flatnonzero(self.support_))
-        if is_frame(kept) and not isinstance(kept, self._output_type()):
-            return frame_cells(kept)
-        return kept
+        if not is_frame(kept) or isinstance(kept, wanted := self._output_type()):
+            return kept
+        cells = frame_cells(kept)
+        if wanted is np.ndarray or cells.dtype != object:
+            return cells
+        frame = nw.from_native(kept, eager_only=True)
+        return (
+            frame.to_pandas()
+            if wanted.__module__.startswith("pandas")
+            else frame.to_polars()
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -12,6 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from sdsel.core.features import Columns
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.engines.folds import Folds, LeaveOneOutSplits
+from sdsel.evaluation.splits import takes_groups
 
 
 def read_initial(
@@ -33,7 +34,13 @@ def read_initial(
         raise ValueError(f"initial must be features or a selector, got {initial!r}.")
     selector = initial
     if not isinstance(initial, FrozenEstimator):
-        selector = _fit_alike(clone(initial), X, y, arguments, folds, random_state)
+        try:
+            selector = _fit_alike(clone(initial), X, y, arguments, folds, random_state)
+        except Exception as error:
+            error.add_note(
+                f"This came from initial={initial!r}, which has its own settings."
+            )
+            raise
     columns.require_same_as(selector, "initial")
     chosen = np.flatnonzero(selector.get_support())
     return np.asarray(getattr(selector, "selected_", chosen))
@@ -51,9 +58,8 @@ def _fit_alike(
     if settings.get("random_state", 0) is None:
         selector.set_params(random_state=random_state)
     wanted = get_routing_for_object(selector).consumes("fit", arguments)
-    wanted |= {
-        n for n in ("X_val", "y_val", "groups") if has_fit_parameter(selector, n)
-    }
+    wanted |= {n for n in ("X_val", "y_val") if has_fit_parameter(selector, n)}
+    wanted |= {"groups"} if takes_groups(selector) else set()
     shares_splits = settings.get("cv", 0) is None and settings.get("criterion") is None
     if not shares_splits:
         wanted -= {"X_val", "y_val"}

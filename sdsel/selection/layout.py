@@ -35,14 +35,10 @@ def lay_out(
             f"fixed has {n_fixed} {noun}, but n_features_to_select={size!r} allows at "
             f"most {largest}."
         )
-    constant, copy = find_redundant(X)
-    require_variation(constant)
-    uselessness = np.where(constant, 2, copy)
-    uselessness[fixed] = uselessness[initial] = 0
-    by_unit = np.full(len(everything), 2)
-    np.minimum.at(by_unit, everything.unit_of, uselessness)
-    kept = by_unit == 0
-    kept[np.argsort(by_unit, kind="stable")[:smallest]] = True
+    needed = everything.containing(np.concatenate([fixed, initial]))
+    uselessness = _rate_uselessness(X, everything, needed)
+    kept = uselessness == 0
+    kept[np.argsort(uselessness, kind="stable")[:smallest]] = True
 
     units = Units(np.where(kept, np.cumsum(kept) - 1, -1)[everything.unit_of])
     sizes = range(max(smallest, n_fixed), min(largest, len(units)) + 1)
@@ -67,6 +63,25 @@ def read_sizes(size: Any, available: int, noun: str = "feature(s)") -> tuple[int
         )
     require(smallest <= largest, "n_features_to_select", "a pair with min <= max", size)
     return smallest, largest
+
+
+def _rate_uselessness(X: Table, units: Units, needed: Array) -> Array:
+    """Rate a constant unit 2, a copy of a needed or earlier one 1, and the rest 0."""
+    constant, original = find_redundant(X)
+    require_variation(constant)
+    everything = np.arange(len(units))
+    contents = np.where(constant, -1, original)[units.columns(everything)]
+    if units.grouped:
+        parts = np.split(contents, np.cumsum(units.widths)[:-1])
+        codes: dict[frozenset[int], int] = {frozenset(): -1}
+        sets = (frozenset(part.tolist()) - {-1} for part in parts)
+        contents = np.array([codes.setdefault(each, len(codes)) for each in sets])
+    order = np.concatenate([needed, everything])
+    uselessness = np.ones(len(units), dtype=np.intp)
+    uselessness[order[np.unique(contents[order], return_index=True)[1]]] = 0
+    uselessness[contents < 0] = 2
+    uselessness[needed] = 0
+    return uselessness
 
 
 def _group_columns(columns: Columns, feature_groups: Any) -> Units:

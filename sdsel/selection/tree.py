@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags
 
 from sdsel.core.base import all_or_nothing
+from sdsel.core.messages import warn
 from sdsel.core.redundancy import find_redundant, require_variation
 from sdsel.core.tables import densify
 from sdsel.core.types import Array, Estimator, Seed, Table
@@ -104,7 +105,8 @@ class TreeSelector(Selector):
         check_settings(self.estimator, None, self.random_state, None)
         X = self._read_numbers(self._learn_columns(X))
         smallest, largest = read_sizes(self.n_features_to_select, X.shape[1])
-        constant, copy = find_redundant(X)
+        constant, original = find_redundant(X)
+        copy = original != np.arange(X.shape[1])
         if isinstance(self.estimator, FrozenEstimator):
             self.estimator_ = self.estimator.estimator
             self._columns().require_same_as(self.estimator_, "The frozen tree")
@@ -117,6 +119,16 @@ class TreeSelector(Selector):
 
         self.feature_importances_ = self.estimator_.feature_importances_
         used = _used_features(self.estimator_)
+        if not used.any():
+            raise ValueError(
+                "The tree made no split, so it selects nothing. Prune it less, or "
+                "scale X: trees round to float32."
+            )
+        if used.sum() < smallest:
+            warn(
+                f"n_features_to_select asks for {smallest} features, but the tree "
+                f"splits on only {used.sum()}. The rest are the first of the others."
+            )
         order = np.lexsort((copy, constant, ~used, -self.feature_importances_))
         count = np.clip(used.sum(), smallest, largest)
         self.__dict__.update(self._selection(order[:count]))

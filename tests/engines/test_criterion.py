@@ -66,3 +66,10 @@ def test_a_singular_subset_loses():
 def test_refusals(params, message):
     with pytest.raises(ValueError, match=message):
         sdsel.ForwardSelector(**params).fit(*toy())
+
+
+def test_perfect_separation_wins_under_fisher():
+    X, y = toy()
+    assert sdsel.IndividualSelector(criterion="fisher").fit(
+        np.c_[X, y], y
+    ).selected_.tolist() == [4]

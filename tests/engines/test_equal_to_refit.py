@@ -61,6 +61,10 @@ OF_CLASSES = [
     "balanced_accuracy",
     "f1_macro",
     "f1_weighted",
+    "precision_macro",
+    "recall_weighted",
+    "f1_micro",
+    "recall",
     "matthews_corrcoef",
     "neg_log_loss",
     "f1",
@@ -113,7 +117,9 @@ def test_estimator_by_scorer_by_search_by_data(
     )
     assume(kind != "wide" or search is not sdsel.ExhaustiveSelector)
     shape = (24, 22) if kind == "wide" else (120, 6)
-    X, y = awkward(kind, *shape, 2 if scoring in ("f1", "roc_auc") else n_classes, seed)
+    X, y = awkward(
+        kind, *shape, 2 if scoring in ("f1", "recall", "roc_auc") else n_classes, seed
+    )
     estimator = model if scaler is None else make_pipeline(scaler, model)
     selector = quick(search, estimator, scoring=scoring, cv=splits_of(X, y))
     y = y if is_classifier(model) else quantity(y)

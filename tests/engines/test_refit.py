@@ -51,9 +51,7 @@ def test_chooses_what_scikit_learn_chooses(direction, search, estimator, scoring
     assert_array_equal(ours.support_, theirs.support_)
 
 
-@pytest.mark.parametrize(
-    "scoring", ["balanced_accuracy", "f1_macro", "precision_macro"]
-)
+@pytest.mark.parametrize("scoring", ["balanced_accuracy", "f1_macro", "jaccard_macro"])
 def test_scores_equal_a_plain_loop(scoring):
     X, y = awkward("plain", 60, 4, 3, seed=0)
     y, splits = np.array(["b", "a", "c"])[y], splits_of(X, y)

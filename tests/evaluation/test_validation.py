@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import config_context
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import r2_score
+from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -16,7 +17,7 @@ from sklearn.model_selection import (
     cross_validate,
 )
 from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sdsel
@@ -205,3 +206,39 @@ def test_routed_weights_reach_the_estimator_and_the_scorer():
         model = Ridge().fit(X[a][:, subset], y[a], sample_weight=weights[a])
         predicted = model.predict(X[b][:, subset])
         assert_allclose(score, r2_score(y[b], predicted, sample_weight=weights[b]))
+
+
+def test_metadata_that_a_scorer_requests_reaches_the_validation_set():
+    X, y = awkward("plain", 60, 1, 2, seed=0)
+    weights = np.arange(20.0)
+    with config_context(enable_metadata_routing=True):
+        scorer = make_scorer(r2_score).set_score_request(sample_weight="held")
+        selector = sdsel.ForwardSelector(Ridge(), scoring=scorer)
+        selector.fit(X[20:], y[20:], X_val=X[:20], y_val=y[:20], held=weights)
+    expected = Ridge().fit(X[20:], y[20:]).score(X[:20], y[:20], sample_weight=weights)
+    assert selector.best_score_ == pytest.approx(expected)
+
+
+def test_an_untransformed_frame_with_gaps_is_noticed():
+    X, y = toy()
+    X[0] = np.nan
+    selector = sdsel.IndividualSelector(make_pipeline(SimpleImputer(), GaussianNB()))
+    frame = pd.DataFrame(X)
+    with pytest.warns(UserWarning, match="transform_input"):
+        selector.fit(X, y, X_val=50 * frame + 900, y_val=y)
+
+
+def test_a_class_within_one_group_is_named():
+    X, y, groups = patients()
+    with pytest.warns(UserWarning, match="Class 2 has rows in only one group"):
+        sdsel.ForwardSelector().fit(X, np.where(groups == 0, 2, y), groups=groups)
+
+
+def test_a_scorer_that_calls_score_under_leave_one_out():
+    ours, named = (
+        sdsel.IndividualSelector(GaussianNB(), scoring=scoring, cv=LeaveOneOut()).fit(
+            *toy(n_rows=12)
+        )
+        for scoring in (lambda model, X, y: model.score(X, y), "accuracy")
+    )
+    assert_allclose(ours.scores_, named.scores_)

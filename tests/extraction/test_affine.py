@@ -103,8 +103,10 @@ def test_only_columns_that_matter_are_needed():
 def test_integer_named_columns_in_another_order():
     affine = AffineMap.from_estimator(ManualSelector([1, 4]).fit(pd.DataFrame(X)))
     assert_allclose(affine.transform(pd.DataFrame(X)[[1, 4]]), X[:, [1, 4]])
+    assert_allclose(affine.transform(pd.DataFrame(X)[[4, 0, 1]]), X[:, [1, 4]])
+    nameless = AffineMap.from_estimator(ManualSelector([1, 4]).fit(X))
     with pytest.raises(ValueError, match="only by position"):
-        affine.transform(pd.DataFrame(X)[[4, 1]])
+        nameless.transform(pd.DataFrame(X)[[4, 1]])
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def test_solves_the_generalised_eigenproblem(
 def test_priors_weigh_the_means_as_in_scikit_learn():
     X, y = load_iris(return_X_y=True)
     theirs = LinearDiscriminantAnalysis(priors=[0.1, 0.2, 0.7]).fit(X, y)
-    ours = LDA(priors=[1, 2, 7]).fit(X, y)
+    ours = LDA(priors={2: 7, 0: 1, 1: 2}).fit(X, y)
     assert_equal_up_to_sign(ours.transform(X), theirs.transform(X) * np.sqrt(147 / 150))
     assert_allclose(ours.means_, theirs.means_)
 

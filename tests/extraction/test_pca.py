@@ -1,11 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 
-from sdsel import PCA
+from sdsel import LDA, PCA
 
 
 def noise(*shape, seed=0):
@@ -135,3 +136,18 @@ def test_bad_sizes(size):
 def test_values_too_large_to_square():
     with pytest.raises(ValueError, match="overflow"):
         PCA().fit(noise(9, 3) * 1e200)
+
+
+@pytest.mark.parametrize("transformer", [PCA(1), LDA()])
+def test_a_large_column_that_float32_has_worn_away_is_named(transformer):
+    X = np.float32(noise(200, 3) * [1, 1, 150] + [0, 0, 1.7e9])
+    with pytest.warns(UserWarning, match="Column 2 varies"):
+        transformer.fit(X, np.arange(200) % 2)
+
+
+def test_each_column_of_a_frame_has_its_own_precision():
+    frame = pd.DataFrame(np.float32(noise(200, 2) + 100), columns=["a", "b"])
+    assert (
+        PCA().fit(frame.assign(total=frame.a + frame.b, count=range(200))).n_components_
+        == 3
+    )

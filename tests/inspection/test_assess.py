@@ -105,6 +105,13 @@ def test_workers_give_the_same_result():
     [
         (Ridge(), {}, "selector must"),
         (FrozenEstimator(sdsel.ManualSelector(0).fit(toy()[0])), {}, "frozen"),
+        (
+            sdsel.ForwardSelector(
+                initial=FrozenEstimator(SelectKBest(k=1).fit(*toy()))
+            ),
+            {},
+            "frozen",
+        ),
         (sdsel.ForwardSelector(cv=splits_of(*toy())), {}, "splitter or a fold count"),
         (sdsel.ForwardSelector(), {"cv": LeaveOneOut()}, "more than one row"),
     ],
@@ -112,3 +119,9 @@ def test_workers_give_the_same_result():
 def test_refusals(selector, params, message):
     with pytest.raises(ValueError, match=message):
         sdsel.assess(selector, *toy(), **params)
+
+
+def test_a_claim_by_another_measure_is_not_shown():
+    selector = sdsel.IndividualSelector(criterion="fisher")
+    assert "claimed" not in str(sdsel.assess(selector, *toy()))
+    assert "claimed" in str(sdsel.assess(sdsel.IndividualSelector(), *toy()))

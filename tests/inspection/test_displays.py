@@ -62,3 +62,14 @@ def test_an_assessment_of_a_projection_shows_its_sizes():
     result = sdsel.assess(sdsel.PCACV(), *toy(), random_state=0)
     bars = sdsel.AssessmentDisplay.from_assessment(result).ax_[1].patches
     assert_array_equal([bar.get_height() for bar in bars], result.n_features)
+
+
+@pytest.mark.parametrize("n_components", [1, 2])
+def test_many_long_class_names_stay_distinct(n_components):
+    X, codes = awkward("plain", 120, 5, 12, seed=0)
+    y = [f"Diagnosis group type {code} (confirmed by the laboratory)" for code in codes]
+    ax = sdsel.ProjectionDisplay.from_estimator(
+        sdsel.LDA(n_components).fit(X, y), X, y, lw=1
+    ).ax_
+    texts = ax.get_yticklabels() if n_components == 1 else ax.get_legend().get_texts()
+    assert len({text.get_text() for text in texts if len(text.get_text()) <= 24}) == 12

@@ -44,7 +44,8 @@ def test_ways_to_name_features(frame, params, kept):
         ({"features": 6}, "position 6.*6 feature"),
         ({"features": [True]}, "mask of 1"),
         ({"features": [1.0]}, "positions"),
-        ({"features": []}, "none"),
+        ({"features": set()}, "none"),
+        ({"features": [1, 0] * 3}, "type bool"),
         ({"pattern": "Momnet"}, "matches no column.*Moment 20"),
         ({"pattern": "("}, "regular expression"),
         ({"pattern": ".", "drop": True}, "none"),
@@ -79,3 +80,13 @@ def test_any_column_passes_through_with_its_type(frame):
         .transform(X)
         .equals(X[["id", "day", "town"]])
     )
+
+
+def test_types_survive_a_change_of_library():
+    X = pl.DataFrame({"count": [1, 2], "town": ["a", "b"]})
+    assert (
+        ManualSelector().set_output(transform="pandas").fit_transform(X)["count"].dtype
+        == int
+    )
+    selector = ManualSelector().set_output(transform="polars")
+    assert selector.fit_transform(X.to_pandas()).equals(X)

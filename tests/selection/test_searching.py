@@ -240,3 +240,14 @@ def test_a_table_that_is_too_large_can_leave_the_subsets_out(monkeypatch):
     with pytest.raises(ValueError, match="subsets=False"):
         selector.get_evaluations()
     assert len(selector.get_evaluations(subsets=False)["score"]) == 15
+
+
+def test_the_twin_of_a_fixed_copy_is_left_out():
+    X, y = toy()
+    assert 2 not in sdsel.ForwardSelector(fixed=4).fit(np.c_[X, X[:, 2]], y).order_
+
+
+def test_only_a_copy_of_a_whole_unit_is_left_out():
+    X, y = toy()
+    selector = sdsel.ForwardSelector(feature_groups=[[0, 2], [5, 6]])
+    assert sorted(selector.fit(np.c_[X, X[:, [2, 2, 0]]], y).order_) == [0, 1, 2, 3, 4]

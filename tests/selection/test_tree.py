@@ -41,6 +41,7 @@ def test_features_that_only_help_together():
     )
 
 
+@pytest.mark.filterwarnings("ignore:n_features_to_select asks")
 @pytest.mark.parametrize(("size", "count"), [(1, 1), (3, 3), ((2, 4), 2), (1.0, 4)])
 def test_a_size_keeps_the_most_important(size, count):
     selected = (
@@ -73,3 +74,12 @@ def test_a_given_model_is_fitted_as_it_is_and_a_frozen_one_only_read(model):
 def test_a_model_that_is_no_tree():
     with pytest.raises(ValueError, match="tree or a forest"):
         TreeSelector(GaussianNB()).fit(*toy())
+
+
+def test_a_tree_with_too_few_splits():
+    with pytest.raises(ValueError, match="no split"):
+        TreeSelector(DecisionTreeClassifier(ccp_alpha=0.9)).fit(*toy())
+    with pytest.warns(UserWarning, match=r"asks for 2.*only 1"):
+        TreeSelector(DecisionTreeClassifier(max_depth=1), n_features_to_select=2).fit(
+            *toy()
+        )

@@ -167,7 +167,8 @@ class NearestMean(LinearFold):
             pooled = classes.scatters.sum(axis=0) / max(
                 len(arrays.train) - n_classes, 1
             )
-            variance = np.where(pooled > 0, pooled, 1.0) / 2
+            # Left at 0, a column that is constant in each class goes to a refit.
+            variance = (pooled + classes.constant) / 2
         super().__init__(
             engine,
             classes.validation,
