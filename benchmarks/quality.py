@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 import sdsel
 
-REPEATS = 4
+REPEATS = 3
 #: scikit-learn's search limits how much we can train on.
 MOST_TRAINING_ROWS = {"madelon": 2000}
 #: The columns of madelon that correlate above 0.5 with another, counted from 1.
@@ -60,13 +60,13 @@ def methods(n_features, seed):
         "exhaustive": sdsel.ExhaustiveSelector if n_features <= 10 else None,
         "tree": sdsel.TreeSelector,
     }
-    # Its default, half of the features, would take days on the wide sets.
-    tol = None if n_features <= 60 else 1e-4
+    # scikit-learn's default, half of the features, would take days on the wide sets.
+    limits = {} if n_features <= 60 else {"tol": 1e-4, "cv": 3}
     return {
         "all features": sdsel.ManualSelector(),
         **{name: cls and cls(random_state=seed) for name, cls in searches.items()},
         "scikit-learn forward": SequentialFeatureSelector(
-            KNeighborsClassifier(1), tol=tol, scoring="balanced_accuracy"
+            KNeighborsClassifier(1), scoring="balanced_accuracy", **limits
         ),
         "SelectKBest": SelectKBest(k=min(10, n_features)),
         "forest importance": SelectFromModel(RandomForestClassifier(random_state=seed)),

@@ -33,6 +33,7 @@ class Bar(Progress):
             desc=title,
             total=1,
             smoothing=0.1,
+            miniters=0,
             bar_format=_FORMAT,
         )
         self._expected = self._finished = 0

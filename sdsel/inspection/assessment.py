@@ -79,7 +79,7 @@ class Assessment:
             usual = self.feature_names[order[self.frequency[order] > 0.5]]
             notes = [
                 f"Kept {kept} of {len(self.feature_names)} features, with stability "
-                f"{self.stability:.2f} (1 is always the same choice, 0 is chance).",
+                f"{self.stability:z.2f} (1 is always the same choice, 0 is chance).",
                 f"Chosen by most folds: {listing(usual, 8) or 'none'}.",
             ]
         notes.append(self._verdict())

@@ -119,7 +119,7 @@ class AssessmentDisplay(Display):
         top = f", top {len(shown)} shown" if len(shown) < n_chosen else ""
         ax.set_title(
             f"{n_chosen} of {len(names)} features ever chosen{top}\n"
-            f"stability {self.assessment.stability:.2f}",
+            f"stability {self.assessment.stability:z.2f}",
             fontsize="medium",
         )
 
