@@ -281,8 +281,8 @@ def unusual(data):
                 n_repeats=1 if name[0] == "60 x 2000" else "auto", random_state=0
             ),
         )
-        n_columns = np.count_nonzero(np.ptp(contest.X, axis=0))
         contest.X = contest.X[:, np.ptp(contest.X, axis=0) > 0]
+        n_columns = contest.X.shape[1]
         yield partial(
             contest.sequential,
             "forward",

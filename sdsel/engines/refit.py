@@ -1,14 +1,13 @@
 """The engine for any estimator and scorer: fit it again on every subset."""
 
 import time
-from collections.abc import Callable
-from itertools import groupby
+from collections.abc import Callable, Iterator
+from itertools import groupby, pairwise
 from typing import Protocol
 
 import numpy as np
 
 from sdsel.core.batches import Batch
-from sdsel.core.limits import blocks
 from sdsel.core.types import Array
 from sdsel.engines.base import Engine
 from sdsel.engines.workers import Workers
@@ -59,10 +58,10 @@ class RefitEngine(Engine):
             left, seconds = total - done, self._trial_seconds
             size = max(int(_TASK_SECONDS / seconds), 1) if seconds else 1
             if self._should_dispatch(left * (seconds or 0.0)):
-                rounds = -(-left // (size * self._workers.count))
-                parts = blocks(left, -(-left // (rounds * self._workers.count)))
-                tasks = (task(done + part.start, done + part.stop) for part in parts)
-                results = self._workers.map(_run, tasks)
+                cuts = _taper(done, total, size, self._workers.count)
+                results = self._workers.map(
+                    _run, (task(*pair) for pair in pairwise(cuts))
+                )
             else:
                 results = iter(
                     [_run(self._trials, task(done, min(done + size, total)))]
@@ -88,6 +87,16 @@ class RefitEngine(Engine):
             and seconds > _DISPATCH_SECONDS
             and seconds + RefitEngine._shareable_seconds > _START_SECONDS
         )
+
+
+def _taper(start: int, stop: int, size: int, n_workers: int) -> Iterator[int]:
+    """Cut trials into tasks that get shorter, so that the workers finish together."""
+    least = max(min(size // 4, (stop - start) // n_workers), 1)
+    yield start
+    while start < stop:
+        share = (stop - start) // (2 * n_workers)
+        start = min(start + max(min(share, size), least), stop)
+        yield start
 
 
 def _run(trials: Trials, task: Task) -> tuple[list[float], float]:

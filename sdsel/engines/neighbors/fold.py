@@ -88,12 +88,7 @@ class NeighborsFold:
         )
         if isinstance(batch, Additions):
             tree = grow(self.points, batch.base, len(batch.base))
-            most = _MOST_LANES if len(batch.base) else _MOST_SORTED_LANES
-            most *= max(1, 8 * LEAF // self.n_rows)  # few leaves have little to skip
-            parts = blocks(
-                len(batch),
-                min(most, 2 * WORK_CELLS // self.n_rows),
-            )
+            parts = blocks(len(batch), self._lanes_per_pass(batch))
             return run(lambda part: self._add(tree, batch[part]), parts)
         if isinstance(batch, Removals) and len(batch.base) > _FEW_COLUMNS:
             return [self._remove(batch)]
@@ -106,6 +101,15 @@ class NeighborsFold:
             return [self._exhaust(batch[part]) for part in parts]
         families = [_family(batch[a:b]) for a, b in pairwise([*starts, len(batch)])]
         return [votes for some in run(self._votes, families) for votes in some]
+
+    def _lanes_per_pass(self, batch: Additions) -> int:
+        most = _MOST_LANES if len(batch.base) else _MOST_SORTED_LANES
+        most *= max(1, 8 * LEAF // self.n_rows)  # few leaves have little to skip
+        if (
+            not len(batch.base) and self.engine.threads.idle
+        ):  # share out the sorting too
+            most = min(most, -(-len(batch) // self.engine.threads.count))
+        return min(most, 2 * WORK_CELLS // self.n_rows)
 
     def _add(self, tree: Tree, batch: Batch) -> Array:
         return self._search(tree, lay_lanes(self.points, tree, ADD, batch.items))

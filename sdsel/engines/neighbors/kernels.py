@@ -33,6 +33,7 @@ from sdsel.engines.neighbors.votes import TIE, decide, search_pile, vote
 
 #: The rows to try first, as a share of the previous query's reach.
 _FIRST_TRY = np.float32(0.7)
+_JUST_OVER = np.float32(1.01)
 
 
 @kernel
@@ -56,6 +57,8 @@ def vote_in_tree(
         len(tree.boxes),
         len(tree.columns),
     )
+    # For one subset the shared distance is the distance, so the least is all it takes.
+    alone = ballot.k == 1 and lanes.mode == PREFIX and tree.n_shared == n_terms
     reach = FAR
     for position in range(first, last):
         query, own = tree.query_order[position], selves[position]
@@ -92,6 +95,8 @@ def vote_in_tree(
                 while low < reach:
                     # With no reach yet, a few near rows give one that spares the rest.
                     high = max(guess, low + low) if reach == FAR and guess else reach
+                    if alone and low * _JUST_OVER > low:
+                        high = min(high, low * _JUST_OVER)
                     before, n_passed = (
                         n_passed,
                         pass_rows(sieve, start, low, high, n_passed),

@@ -173,8 +173,8 @@ def extend_prefixes(
     """Make each prefix look like the addition of one column whose query value is 0."""
     for s in range(first, last):
         total, done = ZERO, 0
-        for lane in range(sieve.extras.shape[1]):
-            size = lanes.items[min(lane, len(lanes.items) - 1)] - tree.n_shared
+        for lane in range(len(lanes.items)):
+            size = lanes.items[lane] - tree.n_shared
             for j in range(done, size):
                 value = points.rough_queries[query, tree.columns[tree.n_shared + j]]
                 gap = lanes.rough[sieve.passed[s], j] - value
