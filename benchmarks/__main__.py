@@ -16,6 +16,7 @@ RACES = {
         searches.neighbors,
         searches.more_neighbors,
         searches.linear,
+        searches.pcacv,
         searches.other_searches,
         searches.refit,
         searches.unusual,

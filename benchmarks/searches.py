@@ -126,6 +126,8 @@ class Contest:
 
     def _meets_ties(self, ours):
         """Look for a step with several best candidates, or for tied neighbours."""
+        if isinstance(ours, sdsel.PCACV):
+            return False
         table = ours.get_evaluations(subsets=False)
         for size in np.unique(table["n_features"]):
             scores = table["score"][table["n_features"] == size]
@@ -187,17 +189,21 @@ def linear(data):
             yield from _both_ways(
                 Contest(data, name, estimator, label), name, (100, 100)
             )
+
+
+def pcacv(data):
+    """PCACV against a grid search over the sizes."""
+    half = sdsel.HoldOut(0.5, n_repeats=1, random_state=0)
     yield partial(
-        _pcacv,
-        Contest(
-            data, "phoneme", lda, "LDA", sdsel.HoldOut(0.5, n_repeats=1, random_state=0)
-        ),
+        _pcacv, Contest(data, "phoneme", LinearDiscriminantAnalysis(), "LDA", half)
     )
 
 
 def _pcacv(contest):
     def grid(n_jobs):
-        pipeline = make_pipeline(decomposition.PCA(), contest.estimator)
+        # The default solver would be randomised here: slower, and not exact.
+        pca = decomposition.PCA(svd_solver="covariance_eigh")
+        pipeline = make_pipeline(pca, contest.estimator)
         sizes = {"pca__n_components": range(1, contest.X.shape[1] + 1)}
         return GridSearchCV(pipeline, sizes, n_jobs=n_jobs, **contest.settings).fit(
             contest.X, contest.y
@@ -270,7 +276,7 @@ def unusual(data):
         ("heavy tails", np.exp(2 * X / X.std(axis=0)), y),
         ("98:2 classes", *rare),
         ("100 classes", *generate(5000, 24, 16, 100, random_state=3)),
-        ("60 x 2000", *generate(60, 2000, random_state=4)),
+        ("60 x 1000", *generate(60, 1000, random_state=4)),
         ("50,000 x 8", *generate(50_000, 8, 5, random_state=5)),
     ]
     for name in sets:
@@ -278,7 +284,7 @@ def unusual(data):
             data,
             name,
             cv=sdsel.HoldOut(
-                n_repeats=1 if name[0] == "60 x 2000" else "auto", random_state=0
+                n_repeats=1 if name[0] == "60 x 1000" else "auto", random_state=0
             ),
         )
         contest.X = contest.X[:, np.ptp(contest.X, axis=0) > 0]
@@ -286,12 +292,12 @@ def unusual(data):
         yield partial(
             contest.sequential,
             "forward",
-            3 if n_columns > 100 else min(n_columns - 1, 10),
+            2 if n_columns > 100 else 5,
             None,
         )
         yield partial(
             contest.sequential,
             "backward",
-            n_columns - (1 if n_columns > 100 else 5),
+            n_columns - (1 if n_columns > 10 else 4),
             None,
         )

@@ -35,11 +35,15 @@ def sums_of_squares(X: Array) -> Array:
 def centred_blocks(
     X: Table, origin: Array, min_rows: int = 1
 ) -> Iterator[tuple[slice, Array]]:
-    """Yield blocks of rows less `origin`, in float64, in one reused buffer."""
+    """Yield blocks of rows less `origin`, in float64, to be read at once."""
     parts = blocks(X.shape[0], max(_BLOCK_CELLS // X.shape[1], min_rows))
     order: Any = "F" if isinstance(X, np.ndarray) and np.isfortran(X) else "C"
     buffer = np.empty((-(-X.shape[0] // len(parts)), X.shape[1]), order=order)
+    as_it_is = isinstance(X, np.ndarray) and X.dtype == np.float64 and not origin.any()
     for rows in parts:
+        if as_it_is:
+            yield rows, X[rows]
+            continue
         block = buffer[: rows.stop - rows.start]
         np.subtract(densify(X[rows]), origin, out=block)
         yield rows, block

@@ -127,7 +127,8 @@ class LDA(Projection):
 
         # From here on, coordinates are along the principal axes of the standardised
         # columns, which leaves out what the pseudo-inverse of their scatter would.
-        offsets = _class_sums(X, spectrum.mean, codes) / counts[:, None]
+        offsets = _class_sums(X, spectrum.origin, codes) / counts[:, None]
+        offsets -= spectrum.mean - spectrum.origin
         means = (offsets * spectrum.scale) @ spectrum.axes.T
         means -= counts @ means / len(X)
         within = np.diag(spectrum.squares) - (means.T * counts) @ means
@@ -183,10 +184,10 @@ class LDA(Projection):
         return f"{self.n_components_}, {len(self.classes_)} classes"
 
 
-def _class_sums(X: Array, mean: Array, codes: Array) -> Array:
+def _class_sums(X: Array, origin: Array, codes: Array) -> Array:
     members = sparse.csc_array((np.ones(len(X)), codes, np.arange(len(X) + 1)))
     return np.asarray(
-        sum(members[:, rows] @ block for rows, block in centred_blocks(X, mean))
+        sum(members[:, rows] @ block for rows, block in centred_blocks(X, origin))
     )
 
 

@@ -24,6 +24,8 @@ class Spectrum:
     """The leading axes of the centred, and perhaps standardised, columns."""
 
     mean: Array
+    #: A point near enough to the mean to measure rows from. Zero saves a copy.
+    origin: Array
     #: What each centred column was multiplied by. It is 0 for a constant one.
     scale: Array
     #: Each axis's sum of squares, descending, and that of all the data.
@@ -63,15 +65,13 @@ def decompose(
     tall = n_rows >= n_columns
     with np.errstate(over="ignore", invalid="ignore"):
         if tall:
-            mean, scatter, drift = _scatter(X)
+            origin = _find_origin(X)
+            mean, scatter, drift = _scatter(X, origin)
             squares = scatter.diagonal().clip(min=0)
         else:
             centred, mean = centre(X)
-            mean, squares, drift = (
-                mean + X[0],
-                sums_of_squares(centred),
-                np.zeros(n_columns),
-            )
+            mean = origin = mean + X[0]
+            squares, drift = sums_of_squares(centred), np.zeros(n_columns)
     if not np.isfinite(squares.sum()):
         require_finite(X, labels)
         raise ValueError("X has values whose squares overflow float64. Rescale it.")
@@ -104,7 +104,15 @@ def decompose(
         axes[:, varying] = vectors
 
     if n_kept <= n_safe or (
-        tall and n_safe and _are_null(X, mean, scale, axes[n_safe:], noise, floor)
+        tall
+        and n_safe
+        and _are_null(
+            X,
+            origin,
+            mean,
+            axes[n_safe:] * scale,
+            _noise_along(axes[n_safe:], noise, floor),
+        )
     ):
         values = values[: min(n_kept, n_safe)]
         axes = (
@@ -133,7 +141,7 @@ def decompose(
         values, axes = values[:n_kept], axes[:n_kept]
 
     names = [labels[j] if labels else j for j in np.flatnonzero(lost & (squares > 0))]
-    return Spectrum(mean, scale, values, total, axes, names)
+    return Spectrum(mean, origin, scale, values, total, axes, names)
 
 
 def _missed(own: Array, squares: Array, axes: Array, floor: float) -> Array:
@@ -141,14 +149,18 @@ def _missed(own: Array, squares: Array, axes: Array, floor: float) -> Array:
     return np.asarray((own <= floor**2) | (squares @ np.square(axes) < own / 2))
 
 
-def _scatter(X: Array) -> tuple[Array, Array, Array]:
-    """Return the mean, the scatter matrix, and how much its diagonal had to cancel."""
+def _find_origin(X: Array) -> Array:
     sample = X[:: len(X) // 256 + 1]
-    offsets, origin = centre(sample)
-    origin += sample[0]
-    near_zero = (origin**2 * len(sample) <= 16 * sums_of_squares(offsets)).all()
-    if near_zero and X.dtype == np.float64 and X.flags.forc:
-        origin, products, sums = np.zeros_like(origin), X.T @ X, np.ones(len(X)) @ X
+    offsets, mean = centre(sample)
+    mean += sample[0]
+    near_zero = (mean**2 * len(sample) <= 16 * sums_of_squares(offsets)).all()
+    return np.zeros_like(mean) if near_zero else mean
+
+
+def _scatter(X: Array, origin: Array) -> tuple[Array, Array, Array]:
+    """Return the mean, the scatter matrix, and how much its diagonal had to cancel."""
+    if not origin.any() and X.dtype == np.float64 and X.flags.forc:
+        products, sums = X.T @ X, np.ones(len(X)) @ X
     else:
         products, sums = np.zeros((X.shape[1],) * 2), np.zeros(X.shape[1])
         for _, block in centred_blocks(X, origin, 4 * X.shape[1]):
@@ -173,14 +185,10 @@ def _noise_along(axes: Array, noise: Array, floor: float) -> Array:
     return np.asarray(np.maximum(np.sqrt(np.square(axes) @ noise**2), floor))
 
 
-def _are_null(
-    X: Array, mean: Array, scale: Array, axes: Array, noise: Array, floor: float
-) -> bool:
+def _are_null(X: Array, origin: Array, mean: Array, axes: Array, noise: Array) -> bool:
     """Tell whether the data has no extent along some axes, as when collinear."""
     squares, sums = np.zeros((2, len(axes)))
-    for _, block in centred_blocks(X, mean, min(len(axes), 256)):
-        along = block @ (axes * scale).T
+    for _, block in centred_blocks(X, origin, min(len(axes), 256)):
+        along = block @ axes.T - axes @ (mean - origin)
         squares, sums = squares + sums_of_squares(along), sums + along.sum(axis=0)
-    return bool(
-        (squares - sums**2 / len(X) <= _noise_along(axes, noise, floor) ** 2).all()
-    )
+    return bool((squares - sums**2 / len(X) <= noise**2).all())

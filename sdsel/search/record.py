@@ -3,7 +3,6 @@
 A fitted selector stores the record, so it holds only built-ins and arrays.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from sdsel.core.batches import KINDS, Additions, Removals
 from sdsel.evaluation.scores import Scores
 from sdsel.evaluation.units import Units
-from sdsel.search.space import Step
+from sdsel.search.run import Run
 
 Record = dict[str, Any]
 #: The most column positions that a table spells out, at 8 bytes each.
@@ -19,14 +18,9 @@ _MOST_CELLS = 100_000_000
 _MOVES = {Additions: "add", Removals: "remove"}
 
 
-def make_record(
-    steps: Iterable[Step],
-    evaluations: Iterable[Scores],
-    units: Units,
-    *,
-    has_error: bool,
-) -> Record:
+def make_record(run: Run, *, has_error: bool) -> Record:
     """Pack what a search has done so far."""
+    units = run.objective.units
     dtype = np.min_scalar_type(-len(units) - 1)
 
     def pack(move: str, scores: Scores) -> tuple[Any, ...]:
@@ -39,10 +33,10 @@ def make_record(
     return {
         "unit_of": units.unit_of,
         "has_error": has_error,
-        "history": [pack(*step) for step in steps],
+        "history": [pack(*step) for step in run.steps],
         "evaluations": [
             pack(_MOVES.get(type(s.batch), type(s.batch).__name__.lower()), s)
-            for s in evaluations
+            for s in run.objective.evaluations
         ],
     }
 

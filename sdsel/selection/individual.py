@@ -8,7 +8,8 @@ import numpy as np
 from sdsel.core.types import Array
 from sdsel.evaluation.objective import Objective
 from sdsel.search.ranking import fixed_first, individual
-from sdsel.search.space import Search, Space, Step
+from sdsel.search.run import Run
+from sdsel.search.space import Search, Space
 from sdsel.selection.searching import SearchingSelector
 
 
@@ -54,11 +55,9 @@ class IndividualSelector(SearchingSelector):
     def _search(self, objective: Objective, space: Space, start: Array) -> Search:
         return individual(objective, space)
 
-    def _path_attributes(
-        self, steps: list[Step], objective: Objective, space: Space
-    ) -> dict[str, Any]:
-        ranked, units = steps[0].rows, objective.units
+    def _path_attributes(self, run: Run) -> dict[str, Any]:
+        ranked, units = run.steps[0].rows, run.objective.units
         scores = np.full(len(units) + 1, np.nan)  # the last is for columns left out
         scores[ranked.batch.items] = ranked.mean
-        order = fixed_first(space, ranked.batch.items)
+        order = fixed_first(run.space, ranked.batch.items)
         return {"scores_": scores[units.unit_of], "order_": units.columns(order)}

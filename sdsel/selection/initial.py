@@ -26,7 +26,7 @@ def read_initial(
 ) -> Array:
     """Return the columns to start from, in the order chosen where there is one.
 
-    `arguments` are the other arguments of ``fit`` that were given.
+    `arguments` are the other arguments of ``fit``.
     """
     if not hasattr(initial, "fit"):
         return columns.find(initial, "initial")
@@ -55,6 +55,7 @@ def _fit_alike(
     random_state: Seed,
 ) -> Estimator:
     settings = selector.get_params(deep=False)
+    arguments = {name: value for name, value in arguments.items() if value is not None}
     if settings.get("random_state", 0) is None:
         selector.set_params(random_state=random_state)
     wanted = get_routing_for_object(selector).consumes("fit", arguments)

@@ -24,6 +24,7 @@ from sdsel.engines.criterion import (
     CriterionEngine,
     SeparabilityTrials,
 )
+from sdsel.engines.folds import Folds
 from sdsel.evaluation.callbacks import Tasks, tears_down_callbacks
 from sdsel.evaluation.objective import Objective, open_objective
 from sdsel.evaluation.scores import TIE, Scores
@@ -36,6 +37,7 @@ from sdsel.evaluation.settings import (
 )
 from sdsel.evaluation.validated import Validated
 from sdsel.search.record import Record, build_table, make_record
+from sdsel.search.run import Run
 from sdsel.search.space import Search, Space, Step
 from sdsel.selection.base import Selector
 from sdsel.selection.initial import read_initial
@@ -95,47 +97,33 @@ class SearchingSelector(Selector, Validated):
         tasks = Tasks(self, X, y)
         X = self._learn_columns(X)
         data, columns = self._read_numbers(X), self._columns()
-        folds = scoring = None
+        arguments = {"X_val": X_val, "y_val": y_val, **params}
+        folds: Folds | None
         if self.criterion is None:
             job = self._make_job(data, y, X_val, y_val, groups, params)
             engine, folds, scoring = choose_engine(job), job.folds, job.scoring
             self._measure_ = describe_measure(job.estimator, scoring)
         else:
-            engine = self._criterion_engine(data, y, X_val=X_val, y_val=y_val, **params)
-            self._measure_ = (
-                self.criterion if isinstance(self.criterion, str) else "criterion"
+            engine, folds, scoring = (
+                self._criterion_engine(data, y, arguments),
+                None,
+                None,
             )
+            self._measure_ = "criterion" if callable(self.criterion) else self.criterion
         self.engine_ = engine.name
 
-        given = {"X_val": X_val, "y_val": y_val, "groups": groups, **params}
-        given = {name: value for name, value in given.items() if value is not None}
-        fixed = columns.find(self.fixed, "fixed")
-        initial = read_initial(
-            getattr(self, "initial", None),
-            columns,
-            X,
-            y,
-            given,
-            folds,
-            self.random_state,
-        )
-        units, space = lay_out(
-            data,
-            columns,
-            self.n_features_to_select,
-            self.feature_groups,
-            fixed,
-            initial,
-        )
-        start = (
-            units.containing(np.concatenate([fixed, initial]))
-            if getattr(self, "initial", None) is not None
-            else NOTHING
-        )
-        with open_objective(engine, units, self, tasks) as objective:
-            self._run(
-                self._search(objective, space, start), objective, space, scoring, tasks
+        fixed, start = columns.find(self.fixed, "fixed"), NOTHING
+        if (initial := getattr(self, "initial", None)) is not None:
+            arguments["groups"] = groups
+            start = read_initial(
+                initial, columns, X, y, arguments, folds, self.random_state
             )
+            start = np.concatenate([fixed, start])
+        size = self.n_features_to_select
+        units, space = lay_out(data, columns, size, self.feature_groups, fixed, start)
+        with open_objective(engine, units, self, tasks) as objective:
+            search = self._search(objective, space, units.containing(start))
+            self._finish(Run(objective, space), search, scoring, tasks)
         tasks.end()
         return self
 
@@ -169,9 +157,7 @@ class SearchingSelector(Selector, Validated):
         """Return the search. `start` is ``initial`` with ``fixed``, or else empty."""
         raise NotImplementedError
 
-    def _path_attributes(
-        self, steps: list[Step], objective: Objective, space: Space
-    ) -> dict[str, Any]:
+    def _path_attributes(self, run: Run) -> dict[str, Any]:
         """Return the fitted attributes that only this search has."""
         return {}
 
@@ -200,8 +186,12 @@ class SearchingSelector(Selector, Validated):
     def _read_numbers(self, X: Table) -> Table:
         return read_for(self.estimator, X)
 
-    def _criterion_engine(self, X: Table, y: Any, **others: Any) -> Engine:
-        others |= {"estimator": self.estimator, "scoring": self.scoring, "cv": self.cv}
+    def _criterion_engine(self, X: Table, y: Any, arguments: dict[str, Any]) -> Engine:
+        others = arguments | {
+            "estimator": self.estimator,
+            "scoring": self.scoring,
+            "cv": self.cv,
+        }
         if unused := [name for name, value in others.items() if value is not None]:
             raise ValueError(
                 "A criterion is computed on all rows with no estimator, so it cannot "
@@ -215,87 +205,49 @@ class SearchingSelector(Selector, Validated):
         trials = SeparabilityTrials(str(self.criterion), densify(X), codes)
         return CriterionEngine(trials, self.n_jobs)
 
-    def _run(
-        self,
-        search: Search,
-        objective: Objective,
-        space: Space,
-        scoring: object,
-        tasks: Tasks,
-    ) -> None:
-        """Take the search's steps until it ends or a callback stops it."""
-        steps: list[Step] = []
-
-        def record() -> Record:
-            has_error = scoring in ACCURACIES
-            return make_record(
-                _trimmed(steps),
-                objective.evaluations,
-                objective.units,
-                has_error=has_error,
-            )
-
-        def state() -> dict[str, Any] | None:
-            best = objective.choose(space.sizes, self.parsimony)
-            if best is None:
-                return None
-            attributes = self._attributes(best, _trimmed(steps), objective, space)
-            return (
-                attributes
-                | score_attributes(best.score, scoring)
-                | {"_record_": record(), "_fitted_": True}
-            )
-
-        n_scored_at_start, stop = 0, False
+    def _finish(self, run: Run, search: Search, scoring: object, tasks: Tasks) -> None:
+        """Follow the search to its end, and set the fitted attributes."""
         try:
-            while not (stop and objective.choose(space.sizes)):
-                if (step := next(search, None)) is None:
-                    break
-                steps.append(step)
-                if step.move == "start":
-                    n_scored_at_start = objective.n_scored
-                elif objective.n_scored == n_scored_at_start and np.isnan(
-                    step.rows.score
-                ):
-                    objective.raise_failure()
-                stop |= tasks.end_step(state)
+            run.follow(
+                search, lambda: tasks.end_step(lambda: self._state(run, scoring))
+            )
         except KeyboardInterrupt:
-            self._record_ = record()
+            self._record_ = make_record(run, has_error=scoring in ACCURACIES)
             raise
-        if (attributes := state()) is None:
-            self._raise_nothing_allowed(objective, space)
-        self.__dict__.update(attributes or {})
+        if (state := self._state(run, scoring)) is None:
+            if run.tried_an_allowed_size():
+                run.objective.raise_failure()
+            limit = "max_sweeps" if hasattr(self, "max_sweeps") else "max_steps"
+            raise ValueError(
+                f"The search ended at {limit}={getattr(self, limit)} before it reached "
+                f"n_features_to_select={self.n_features_to_select!r}."
+            )
+        self.__dict__.update(state)
 
-    def _attributes(
-        self, best: Scores, steps: list[Step], objective: Objective, space: Space
-    ) -> dict[str, Any]:
-        units = objective.units
-        attributes = self._path_attributes(steps, objective, space)
+    def _state(self, run: Run, scoring: object) -> dict[str, Any] | None:
+        """Return the fitted attributes if the search ended now, or None if too soon."""
+        best = run.objective.choose(run.space.sizes, self.parsimony)
+        if best is None:
+            return None
+        units, own, start = (
+            run.objective.units,
+            self._path_attributes(run),
+            self._start(run.steps),
+        )
         selected = np.sort(units.columns(best.subset))
-        if "order_" in attributes:
-            selected = attributes["order_"][: len(selected)]
-        start = self._start(steps)
         return {
-            **attributes,
-            **self._selection(selected),
+            **own,
+            **self._selection(own.get("order_", selected)[: len(selected)]),
+            **score_attributes(best.score, scoring),
             "initial_": NOTHING if start is None else units.columns(start.subset),
             "initial_score_": np.nan if start is None else start.score,
             "improved_": start is None or not best.score <= start.score + TIE,
+            "_record_": make_record(run, has_error=scoring in ACCURACIES),
+            "_fitted_": True,
         }
 
     def _start(self, steps: list[Step]) -> Scores | None:
         return steps[0].rows if steps[0].move == "start" else None
-
-    def _raise_nothing_allowed(self, objective: Objective, space: Space) -> None:
-        if any(
-            np.isin(e.batch.sizes(), space.sizes).any() for e in objective.evaluations
-        ):
-            objective.raise_failure()
-        limit = "max_sweeps" if hasattr(self, "max_sweeps") else "max_steps"
-        raise ValueError(
-            f"The search ended at {limit}={getattr(self, limit)} before it reached "
-            f"n_features_to_select={self.n_features_to_select!r}."
-        )
 
     def _record(self) -> Record:
         if "_record_" not in vars(self):
@@ -304,15 +256,3 @@ class SearchingSelector(Selector, Validated):
 
     def _outcome(self) -> str:
         return f"{Selector._outcome(self)}, {Validated._outcome(self)}"
-
-
-def _trimmed(steps: list[Step]) -> list[Step]:
-    """Drop the last steps of a path if none of their candidates worked."""
-    end = len(steps)
-    while (
-        end
-        and steps[end - 1].move in ("add", "remove")
-        and np.isnan(steps[end - 1].rows.score)
-    ):
-        end -= 1
-    return steps[:end]

@@ -9,8 +9,9 @@ import numpy as np
 from sdsel.core.parameters import require, require_count
 from sdsel.core.types import Array
 from sdsel.evaluation.objective import Objective
+from sdsel.search.run import Run
 from sdsel.search.sequential import greedy, sequential_floating
-from sdsel.search.space import Search, Space, Step
+from sdsel.search.space import Search, Space
 from sdsel.selection.searching import SearchingSelector
 
 
@@ -154,10 +155,8 @@ class ForwardSelector(StepwiseSelector):
     def _search(self, objective: Objective, space: Space, start: Array) -> Search:
         return self._walk(greedy, objective, space, start, grow=True)
 
-    def _path_attributes(
-        self, steps: list[Step], objective: Objective, space: Space
-    ) -> dict[str, Any]:
-        return {"order_": objective.units.columns(steps[-1].rows.subset)}
+    def _path_attributes(self, run: Run) -> dict[str, Any]:
+        return {"order_": run.objective.units.columns(run.steps[-1].rows.subset)}
 
 
 class BackwardSelector(StepwiseSelector):
@@ -193,12 +192,10 @@ class BackwardSelector(StepwiseSelector):
     def _search(self, objective: Objective, space: Space, start: Array) -> Search:
         return self._walk(greedy, objective, space, start, grow=False)
 
-    def _path_attributes(
-        self, steps: list[Step], objective: Objective, space: Space
-    ) -> dict[str, Any]:
-        removed = [step.rows.batch.items for step in reversed(steps[1:])]
-        order = np.concatenate([np.sort(steps[-1].rows.subset), *removed])
-        return {"order_": objective.units.columns(order)}
+    def _path_attributes(self, run: Run) -> dict[str, Any]:
+        removed = [step.rows.batch.items for step in reversed(run.steps[1:])]
+        order = np.concatenate([np.sort(run.steps[-1].rows.subset), *removed])
+        return {"order_": run.objective.units.columns(order)}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
