@@ -35,6 +35,8 @@ _PREFIX_RATIO = 1.4
 _FEW_COLUMNS = 3
 #: A pass through a small tree takes as long as adding up this many squared differences.
 _TREE_TERMS = 6_000_000
+#: Computing the squared differences takes as long as adding them for this many subsets.
+_SETUP_SUBSETS = 40
 #: The distances in one product, few enough to stay in cache.
 _CACHE_CELLS = 2**19
 #: The squared differences that one task may need at worst, a fraction of a second.
@@ -96,7 +98,8 @@ class NeighborsFold:
             return run(self._extend, list(_similar_sizes(batch)))
         starts = _family_starts(batch)
         n_terms = self.n_queries * self.points.train.size
-        if n_terms <= WORK_CELLS and n_terms * len(batch) < _TREE_TERMS * len(starts):
+        work = n_terms * (len(batch) + _SETUP_SUBSETS)
+        if n_terms <= WORK_CELLS and work < _TREE_TERMS * len(starts):
             parts = blocks(len(batch), _CACHE_CELLS // (self.n_queries * self.n_rows))
             return [self._exhaust(batch[part]) for part in parts]
         families = [_family(batch[a:b]) for a, b in pairwise([*starts, len(batch)])]
