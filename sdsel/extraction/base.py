@@ -26,7 +26,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, Transformer):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_components_)
+        ndarray of shape (n_samples, n_components)
             Computed in float64, and float32 if `X` is.
         """
         check_is_fitted(self)

@@ -41,7 +41,7 @@ class PolynomialExpansion(Transformer):
         The number of columns produced.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if those were all strings.
 
     Examples
@@ -103,7 +103,7 @@ class PolynomialExpansion(Transformer):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_output_features_)
+        ndarray of shape (n_samples, n_output_features)
             float64, or float32 if `X` is, in column-major order.
         """
         check_is_fitted(self)

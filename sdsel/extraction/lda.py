@@ -45,15 +45,15 @@ class LDA(Projection):
 
     Attributes
     ----------
-    scalings_ : ndarray of shape (n_features_in_, n_components_)
+    scalings_ : ndarray of shape (n_features, n_components)
         The projection.
-    mean_ : ndarray of shape (n_features_in_,)
+    mean_ : ndarray of shape (n_features,)
         What is subtracted first: the class means, weighted by the priors.
-    means_ : ndarray of shape (n_classes, n_features_in_)
+    means_ : ndarray of shape (n_classes, n_features)
         The class means.
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
-    explained_variance_ratio_ : ndarray of shape (n_components_,)
+    explained_variance_ratio_ : ndarray of shape (n_components,)
         Each component's share of the separation.
     shrinkage_ : float
         The shrinkage used.
@@ -61,7 +61,7 @@ class LDA(Projection):
         The number of components.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if those were all strings.
 
     See Also

@@ -30,12 +30,12 @@ class PrincipalComponents(Projection):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_components_)
+        X : array-like of shape (n_samples, n_components)
             Output of :meth:`transform`.
 
         Returns
         -------
-        ndarray of shape (n_samples, n_features_in_)
+        ndarray of shape (n_samples, n_features)
             The rows, less what the dropped components held.
         """
         check_is_fitted(self)
@@ -86,21 +86,21 @@ class PCA(PrincipalComponents):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components_, n_features_in_)
+    components_ : ndarray of shape (n_components, n_features)
         The directions. The largest loading of each is positive.
-    mean_ : ndarray of shape (n_features_in_,)
+    mean_ : ndarray of shape (n_features,)
         The mean that is subtracted first.
     n_components_ : int
         The number of components.
-    explained_variance_ : ndarray of shape (n_components_,)
+    explained_variance_ : ndarray of shape (n_components,)
         The variance along each, with the divisor ``n_samples - 1``.
-    explained_variance_ratio_ : ndarray of shape (n_components_,)
+    explained_variance_ratio_ : ndarray of shape (n_components,)
         The same as a share of the total.
     preserved_variance_ : float
         The sum of those shares.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if those were all strings.
 
     See Also

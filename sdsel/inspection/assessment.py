@@ -26,12 +26,12 @@ class Assessment:
         What each search claimed, by its own estimator and scoring. NaN if it has none.
     n_features : ndarray of shape (n_folds,)
         How many features or components each fold kept.
-    frequency : ndarray of shape (n_features_in,) or None
+    frequency : ndarray of shape (n_features,) or None
         The share of the folds that chose each feature. None for a projection.
     stability : float
         Nogueira's index: 1 if all folds agree, and near 0 for random choices. NaN for
         a projection or a single fold.
-    feature_names : ndarray of shape (n_features_in,)
+    feature_names : ndarray of shape (n_features,)
         The input's names, or ``x0, x1, ...``.
     measure : str
         What the scores are, such as "1-NN error".

@@ -32,7 +32,7 @@ class IndividualSelector(SearchingSelector):
 
     Attributes
     ----------
-    scores_ : ndarray of shape (n_features_in_,)
+    scores_ : ndarray of shape (n_features,)
         Each column's score alone, or that of its group. NaN for a constant, a copy
         or a failure.
     order_ : ndarray

@@ -33,15 +33,15 @@ class ManualSelector(Selector):
 
     Attributes
     ----------
-    support_ : ndarray of shape (n_features_in_,)
+    support_ : ndarray of shape (n_features,)
         The mask of the kept columns.
-    selected_ : ndarray of shape (n_features_to_select_,)
+    selected_ : ndarray of shape (n_selected,)
         Their positions: `features` as given, then the matches of `pattern`.
     n_features_to_select_ : int
         How many they are.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if those were all strings.
 
     Examples

@@ -108,9 +108,9 @@ class ForwardSelector(StepwiseSelector):
 
     Attributes
     ----------
-    support_ : ndarray of shape (n_features_in_,)
+    support_ : ndarray of shape (n_features,)
         The mask of the selected columns.
-    selected_ : ndarray of shape (n_features_to_select_,)
+    selected_ : ndarray of shape (n_selected,)
         Their positions, in the order of ``order_`` if there is one, else ascending.
     n_features_to_select_ : int
         How many they are.
@@ -134,7 +134,7 @@ class ForwardSelector(StepwiseSelector):
         "neighbors", "gaussian", "least_squares", "criterion" or "refit".
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if those were all strings.
 
     See Also

@@ -51,20 +51,20 @@ class TreeSelector(Selector):
 
     Attributes
     ----------
-    selected_ : ndarray of shape (n_features_to_select_,)
+    selected_ : ndarray of shape (n_selected,)
         The positions of the kept columns, most important first.
-    support_ : ndarray of shape (n_features_in_,)
+    support_ : ndarray of shape (n_features,)
         Their mask.
     n_features_to_select_ : int
         How many they are.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         The tree's importance of each column.
     estimator_ : estimator
         The fitted tree. The default one is grown on each column's ranks, as
         scikit-learn's trees round to float32, so its thresholds are ranks.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if those were all strings.
 
     Examples
