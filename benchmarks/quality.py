@@ -48,7 +48,7 @@ RELEVANT = np.array(
 
 
 def methods(n_features, seed):
-    """Return the selectors to compare, ours at their defaults."""
+    """Return the selectors to compare, at their defaults unless the data is wide."""
     searches = {
         "individual": sdsel.IndividualSelector,
         "random": sdsel.RandomSelector,
@@ -62,6 +62,9 @@ def methods(n_features, seed):
     }
     # scikit-learn's default, half of the features, would take days on the wide sets.
     limits = {} if n_features <= 60 else {"tol": 1e-4, "cv": 3}
+    if limits:
+        searches["floating"] = partial(sdsel.FloatingSelector, max_sweeps=2)
+        searches["SFFS"] = partial(sdsel.SequentialFloatingSelector, patience=20)
     return {
         "all features": sdsel.ManualSelector(),
         **{name: cls and cls(random_state=seed) for name, cls in searches.items()},
@@ -76,7 +79,7 @@ def methods(n_features, seed):
 def _repeat(data, name, seed):
     """Return each method's error and chosen columns on one split."""
     X, y = data.load(name)
-    size = min(len(y) * 3 // 4, MOST_TRAINING_ROWS.get(name, 600))
+    size = min(len(y) * 3 // 4, MOST_TRAINING_ROWS.get(name, 400))
     X, X_test, y, y_test = train_test_split(
         X, y, train_size=size, stratify=y, random_state=seed
     )

@@ -9,7 +9,7 @@ from contextlib import redirect_stderr
 
 import numpy as np
 import pytest
-from sklearn.callback import ScoringMonitor
+from sklearn import callback
 from sklearn.exceptions import NotFittedError
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -19,8 +19,11 @@ import sdsel
 from sdsel.evaluation.progress import Bar
 from tests.helpers import SEARCHES, awkward, make, quick, scripted, toy
 
+# scikit-learn 1.10 turned this protocol into a mixin.
+Propagated = getattr(callback, "AutoPropagatedCallbackMixin", object)
 
-class Recorder:
+
+class Recorder(callback.FitCallback, Propagated):
     max_propagation_depth = None
 
     def __init__(self, stop_after=None):
@@ -64,13 +67,15 @@ def test_a_pipeline_passes_its_callbacks_on():
     assert recorder.events.count("end step") == 4
 
 
-def test_a_monitor_sees_the_best_selection_so_far():
-    monitor = ScoringMonitor(
-        scoring=lambda selector, X, y: {"kept": selector.transform(X).shape[1]}
-    )
+def test_a_callback_can_see_the_best_selection_so_far():
+    class Watcher(Recorder):
+        def on_fit_task_end(self, estimator, context, *, X=None, fitted_estimator=None):
+            widths.append(fitted_estimator.transform(X).shape[1])
+
+    widths = []
     X, y, criterion = scripted(len, 3)
-    sdsel.ForwardSelector(criterion=criterion).set_callbacks(monitor).fit(X, y)
-    assert [row["kept"] for row in monitor.get_logs().data] == [3, 1, 2, 3]
+    sdsel.ForwardSelector(criterion=criterion).set_callbacks(Watcher()).fit(X, y)
+    assert widths == [1, 2, 3, 3]
 
 
 @pytest.mark.parametrize("cls", [*SEARCHES, sdsel.PCACV])

@@ -125,7 +125,9 @@ def test_a_pipeline_transforms_the_validation_set_only_if_told():
     X = 50 * X + 1000
     steps = [("scale", StandardScaler()), ("select", sdsel.ForwardSelector())]
     with pytest.warns(UserWarning, match="transform_input"):
-        Pipeline(steps).fit(X[:20], y[:20], select__X_val=X[20:], select__y_val=y[20:])
+        Pipeline(steps, transform_input=None).fit(
+            X[:20], y[:20], select__X_val=X[20:], select__y_val=y[20:]
+        )
     with config_context(enable_metadata_routing=True):
         pipeline = Pipeline(steps, transform_input=["X_val"])
         pipeline.fit(X[:20], y[:20], X_val=X[20:], y_val=y[20:])
