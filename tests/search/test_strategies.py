@@ -116,7 +116,7 @@ def test_sequential_floating_equals_pudils_algorithm(seed, grow, fixed, levels):
 
 @pytest.mark.skipif(
     not sklearn.__version__.startswith("1.9."),
-    reason="mlxtend 0.25 compares versions as text, and so fails from scikit-learn 1.10",
+    reason="mlxtend 0.25 compares versions as text, and fails on scikit-learn 1.10",
 )
 @pytest.mark.parametrize("direction", ["forward", "backward"])
 def test_sequential_floating_agrees_with_mlxtend_on_diabetes(direction):
