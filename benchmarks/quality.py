@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 import sdsel
 
-REPEATS = 3
+REPEATS = 2
 #: scikit-learn's search limits how much we can train on.
 MOST_TRAINING_ROWS = {"madelon": 2000}
 #: The columns of madelon that correlate above 0.5 with another, counted from 1.
