@@ -29,7 +29,7 @@ from sdsel.engines.neighbors.tree import grow, lay_lanes, place, sort_piles
 _MOST_LANES = 128
 #: A first step searches a sorted list per lane, and those should stay in cache.
 _MOST_SORTED_LANES = 32
-#: Prefixes share a pass up to this ratio of sizes, for the same reason.
+#: Prefixes share a pass up to this ratio of sizes, as the shortest bounds them all.
 _PREFIX_RATIO = 1.4
 #: Removing one of this few columns leaves too weak a bound to skip rows.
 _FEW_COLUMNS = 3
@@ -66,9 +66,7 @@ class NeighborsFold:
         self.n_rows, self.n_queries = len(arrays.train), len(arrays.validation)
         self.counting = engine.metric.needs is Needs.COUNTS
         self.n_slots = engine.n_classes if self.counting else self.n_queries
-        self.slots = (
-            arrays.validation_truth if self.counting else np.arange(self.n_queries)
-        )
+        self.slots = self.truth if self.counting else np.arange(self.n_queries)
         self.unit = 2.0 ** (62 - (self.n_queries.bit_length() if self.counting else 0))
         self.nobody = np.full(self.n_queries, -1)
 
@@ -76,12 +74,10 @@ class NeighborsFold:
         votes = np.concatenate(self._votes(batch), axis=-1) / self.unit
         if self.counting:
             values = votes.transpose(2, 0, 1)
+        elif self.engine.metric.needs is Needs.PROBABILITIES:
+            values = votes.T
         else:
-            values = (
-                votes.T
-                if self.engine.metric.needs is Needs.PROBABILITIES
-                else votes[:, 1].T
-            )
+            values = votes[:, 1].T
         return Tally(np.ascontiguousarray(values), np.zeros(len(batch), dtype=np.int8))
 
     def _votes(self, batch: Batch) -> list[Array]:
@@ -108,9 +104,8 @@ class NeighborsFold:
     def _lanes_per_pass(self, batch: Additions) -> int:
         most = _MOST_LANES if len(batch.base) else _MOST_SORTED_LANES
         most *= max(1, 8 * LEAF // self.n_rows)  # few leaves have little to skip
-        if (
-            not len(batch.base) and self.engine.threads.idle
-        ):  # share out the sorting too
+        # A first step is mostly sorting, which threads can share only by lanes.
+        if not len(batch.base) and self.engine.threads.idle:
             most = min(most, -(-len(batch) // self.engine.threads.count))
         return min(most, 2 * WORK_CELLS // self.n_rows)
 
