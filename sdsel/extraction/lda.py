@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from sklearn.utils import Tags
 
 from sdsel.core.base import all_or_nothing
@@ -100,12 +100,13 @@ class LDA(Projection):
         """
         require_count(self.n_components, "n_components", optional=True)
         amount: Any = self.shrinkage
-        valid = (is_real(amount) and 0 <= amount <= 1) or amount in (
-            "auto",
-            "ledoit-wolf",
-        )
+        named = amount in ("auto", "ledoit-wolf")
+        expected = "'auto', 'ledoit-wolf' or a number from 0 to 1"
         require(
-            valid, "shrinkage", "'auto', 'ledoit-wolf' or a number from 0 to 1", amount
+            named or (is_real(amount) and 0 <= amount <= 1),
+            "shrinkage",
+            expected,
+            amount,
         )
         table = self._learn_columns(X)
         X = as_numbers(table, finite=False)
@@ -208,10 +209,10 @@ def _ledoit_wolf(
 
 def _discriminants(within: Array, between: Array, count: int) -> tuple[Array, Array]:
     """Return directions of unit within-class scatter, and their between-class one."""
-    factor = linalg.cholesky(within + between.T @ between, lower=True)
-    whitened = linalg.solve_triangular(factor, between.T, lower=True)
-    vectors, lengths, _ = linalg.svd(whitened, full_matrices=False)
-    directions = linalg.solve_triangular(factor.T, vectors[:, :count]).T
+    factor = np.linalg.cholesky(within + between.T @ between)
+    whitened = np.linalg.solve(factor, between.T)
+    vectors, lengths, _ = np.linalg.svd(whitened, full_matrices=False)
+    directions = np.linalg.solve(factor.T, vectors[:, :count]).T
     shares = lengths[:count] ** 2
     # Directions at the floor tie. The shortest has most separation per unit length.
     floored = shares > 1 - _FLOOR

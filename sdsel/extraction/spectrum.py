@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
-from sdsel.core.linalg import centre, centred_blocks, sums_of_squares
 from sdsel.core.messages import listing, warn
 from sdsel.core.redundancy import require_variation
 from sdsel.core.tables import column_labels, precision, require_finite
 from sdsel.core.types import Array, Table
+from sdsel.extraction.scatter import Tall, Wide
 
 #: Squaring the data leaves errors of 1e-16 of the largest variance. Components above
 #: this share of it keep ten digits.
@@ -59,136 +58,92 @@ def decompose(
     `count` says how many to keep, given their shares of the variance. With
     `standardise`, each varying column is first scaled to a sum of squares of 1.
     """
-    (n_rows, n_columns), labels = X.shape, column_labels(table)
-    if n_rows < 2:
+    if len(X) < 2:
         raise ValueError("Cannot find axes in 1 sample: at least two rows are needed.")
-    tall = n_rows >= n_columns
     with np.errstate(over="ignore", invalid="ignore"):
-        if tall:
-            origin = _find_origin(X)
-            mean, scatter, drift = _scatter(X, origin)
-            squares = scatter.diagonal().clip(min=0)
-        else:
-            centred, mean = centre(X)
-            mean = origin = mean + X[0]
-            squares, drift = sums_of_squares(centred), np.zeros(n_columns)
+        rows = Tall(X) if len(X) >= X.shape[1] else Wide(X)
+    labels, squares = column_labels(table), rows.squares
     if not np.isfinite(squares.sum()):
         require_finite(X, labels)
         raise ValueError("X has values whose squares overflow float64. Rescale it.")
 
-    # The noise that rounding the input has left in each column, as a length.
-    noise = 2 * precision(table) * np.hypot(np.sqrt(squares), np.sqrt(n_rows) * mean)
+    length = np.hypot(np.sqrt(squares), np.sqrt(len(X)) * rows.mean)
+    noise = 2 * precision(table) * length
     varying = squares > (noise**2 if standardise else 0)
     require_variation(~varying)
     scale = varying / (np.sqrt(np.where(varying, squares, 1)) if standardise else 1.0)
-    noise *= scale * (1 + np.sqrt(n_columns / n_rows))
-    own = squares * scale**2
-    total = float(own.sum())
+    noise *= scale * (1 + np.sqrt(X.shape[1] / len(X)))
 
-    if tall:
-        gram = (scatter * scale * scale[:, None])[np.ix_(varying, varying)]
-    else:
-        if standardise:
-            centred *= scale
-        gram = centred @ centred.T
-    values, vectors = np.linalg.eigh(gram)
-    most = min(n_rows - 1, np.count_nonzero(varying))
-    values, vectors = values[::-1][:most], vectors.T[::-1]
-    n_kept = min(count(values.clip(min=0) / total), most)
-    safe = _LEAST_SAFE_SHARE * (values[0] + drift @ scale**2)
-    n_safe = int(np.count_nonzero(values > max(safe, noise.max() ** 2)))
-    # Below this length, an axis is lost in the rounding of our own arithmetic.
-    floor = 8 * _EPS * np.sqrt(max(X.shape) * max(values[0], 0))
-    if tall:
-        axes = np.zeros((len(vectors), n_columns))
-        axes[:, varying] = vectors
+    finder = _AxisFinder(rows, len(X), scale, noise, count)
+    values, axes, lost = finder.by_squaring() or finder.by_svd()
+    names = [labels[j] if labels else j for j in np.flatnonzero(lost & (squares > 0))]
+    return Spectrum(rows.mean, rows.origin, scale, values, finder.total, axes, names)
 
-    if n_kept <= n_safe or (
-        tall
-        and n_safe
-        and _are_null(
-            X,
-            origin,
-            mean,
-            axes[n_safe:] * scale,
-            _noise_along(axes[n_safe:], noise, floor),
-        )
-    ):
-        values = values[: min(n_kept, n_safe)]
-        axes = (
-            axes[: len(values)]
-            if tall
-            else (vectors[:n_kept] / np.sqrt(values)[:, None]) @ centred
-        )
-        lost = _missed(own, values, axes, floor) if n_kept > n_safe else ~varying
-    else:
-        root = _triangle(X, mean) * scale if tall else centred
-        vectors, lengths, _ = linalg.svd(
-            root.T, full_matrices=False, check_finite=False
-        )
-        real = lengths > _noise_along(vectors.T, noise, floor)
+
+class _AxisFinder:
+    """Two routes to the kept squares, their axes and a mask of the lost columns.
+
+    `noise` is what rounding the input has left in each scaled column, as a length.
+    """
+
+    def __init__(
+        self,
+        rows: Tall | Wide,
+        n_rows: int,
+        scale: Array,
+        noise: Array,
+        count: Callable[[Array], int],
+    ) -> None:
+        self.rows, self.scale, self.noise, self.count = rows, scale, noise, count
+        self.own = rows.squares * scale**2
+        self.total = float(self.own.sum())
+        self.most = min(n_rows - 1, int(np.count_nonzero(scale)))
+        self.values, self.vectors = rows.eigenpairs(scale)
+        #: Below this length, an axis is lost in the rounding of our own arithmetic.
+        self.floor = 8 * _EPS * np.sqrt(max(n_rows, len(scale)) * abs(self.values[0]))
+
+    def by_squaring(self) -> tuple[Array, Array, Array] | None:
+        """Use the eigenpairs, unless a component that is wanted is too faint."""
+        values = self.values[: self.most]
+        n_wanted = min(self.count(values.clip(min=0) / self.total), self.most)
+        safe = _LEAST_SAFE_SHARE * (values[0] + self.rows.drift @ self.scale**2)
+        n_safe = int(np.count_nonzero(values > max(safe, self.noise.max() ** 2)))
+        if n_wanted > n_safe and not (n_safe and self._is_empty_from(n_safe)):
+            return None
+        values = values[: min(n_wanted, n_safe)]
+        axes = self.rows.axes(values, self.vectors[: len(values)])
+        lost = self._missed(values, axes) if n_wanted > n_safe else self.scale == 0
+        return values, axes, lost
+
+    def by_svd(self) -> tuple[Array, Array, Array]:
+        """Decompose the rows themselves, which is slower and always exact."""
+        root = self.rows.root(self.scale)
+        vectors, lengths, _ = np.linalg.svd(root.T, full_matrices=False)
+        real = lengths > self._noise_along(vectors.T)
         if not real.any():
             raise ValueError(
                 "All columns of X are constant, except for rounding noise."
             )
-        values, axes = lengths[real] ** 2, vectors.T[real] * varying
-        lost, n_kept = (
-            _missed(own, values, axes, floor),
-            min(count(values / total), most),
-        )
+        values, axes = lengths[real] ** 2, vectors.T[real] * (self.scale > 0)
+        lost = self._missed(values, axes)
+        n_kept = min(self.count(values / self.total), self.most)
         if n_kept < len(values):  # only the columns that would have been kept matter
-            lost &= own > values[n_kept - 1]
-        values, axes = values[:n_kept], axes[:n_kept]
+            lost &= self.own > values[n_kept - 1]
+        return values[:n_kept], axes[:n_kept], lost
 
-    names = [labels[j] if labels else j for j in np.flatnonzero(lost & (squares > 0))]
-    return Spectrum(mean, origin, scale, values, total, axes, names)
+    def _is_empty_from(self, first: int) -> bool:
+        """Tell whether the rows have no extent along the later axes."""
+        if not isinstance(self.rows, Tall):
+            return False
+        axes = self.vectors[first:]
+        extents = self.rows.extents(axes * self.scale)
+        return bool((extents <= self._noise_along(axes) ** 2).all())
 
+    def _noise_along(self, axes: Array) -> Array:
+        """Return the length that rounding alone could give the data along each axis."""
+        return np.asarray(np.sqrt(np.square(axes) @ self.noise**2).clip(min=self.floor))
 
-def _missed(own: Array, squares: Array, axes: Array, floor: float) -> Array:
-    """Mark the columns whose `own` sum of squares the axes do not account for."""
-    return np.asarray((own <= floor**2) | (squares @ np.square(axes) < own / 2))
-
-
-def _find_origin(X: Array) -> Array:
-    sample = X[:: len(X) // 256 + 1]
-    offsets, mean = centre(sample)
-    mean += sample[0]
-    near_zero = (mean**2 * len(sample) <= 16 * sums_of_squares(offsets)).all()
-    return np.zeros_like(mean) if near_zero else mean
-
-
-def _scatter(X: Array, origin: Array) -> tuple[Array, Array, Array]:
-    """Return the mean, the scatter matrix, and how much its diagonal had to cancel."""
-    if not origin.any() and X.dtype == np.float64 and X.flags.forc:
-        products, sums = X.T @ X, np.ones(len(X)) @ X
-    else:
-        products, sums = np.zeros((X.shape[1],) * 2), np.zeros(X.shape[1])
-        for _, block in centred_blocks(X, origin, 4 * X.shape[1]):
-            products += block.T @ block
-            sums += np.ones(len(block)) @ block
-    cancelled = np.outer(sums, sums / len(X))
-    return origin + sums / len(X), products - cancelled, cancelled.diagonal()
-
-
-def _triangle(X: Array, mean: Array) -> Array:
-    """Return the triangular QR factor of the centred rows, a block at a time."""
-    # A leading column of ones takes up whatever rounding has left of the mean.
-    triangle = np.empty((0, X.shape[1] + 1))
-    for _, block in centred_blocks(X, mean, 4 * X.shape[1]):
-        rows = np.column_stack([np.ones(len(block)), block])
-        triangle = np.asarray(np.linalg.qr(np.concatenate([triangle, rows]), mode="r"))
-    return triangle[1:, 1:]
-
-
-def _noise_along(axes: Array, noise: Array, floor: float) -> Array:
-    """Return the length that rounding alone could give the data along each axis."""
-    return np.asarray(np.maximum(np.sqrt(np.square(axes) @ noise**2), floor))
-
-
-def _are_null(X: Array, origin: Array, mean: Array, axes: Array, noise: Array) -> bool:
-    """Tell whether the data has no extent along some axes, as when collinear."""
-    squares, sums = np.zeros((2, len(axes)))
-    for _, block in centred_blocks(X, origin, min(len(axes), 256)):
-        along = block @ axes.T - axes @ (mean - origin)
-        squares, sums = squares + sums_of_squares(along), sums + along.sum(axis=0)
-    return bool((squares - sums**2 / len(X) <= noise**2).all())
+    def _missed(self, squares: Array, axes: Array) -> Array:
+        """Mark the columns whose sum of squares the axes do not account for."""
+        explained = squares @ np.square(axes)
+        return np.asarray((self.own <= self.floor**2) | (explained < self.own / 2))
