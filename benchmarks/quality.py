@@ -13,38 +13,15 @@ from sklearn.feature_selection import (
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sdsel
 
-REPEATS = 2
 #: scikit-learn's search limits how much we can train on.
-MOST_TRAINING_ROWS = {"madelon": 2000}
-#: The columns of madelon that correlate above 0.5 with another, counted from 1.
-RELEVANT = np.array(
-    [
-        29,
-        49,
-        65,
-        106,
-        129,
-        154,
-        242,
-        282,
-        319,
-        337,
-        339,
-        379,
-        434,
-        443,
-        452,
-        454,
-        456,
-        473,
-        476,
-        494,
-    ]
-)
+MOST_TRAINING_ROWS = 400
+#: Splits of a set, and of one so small that a test row is worth several points.
+REPEATS, REPEATS_IF_SMALL = 4, 10
 
 
 def methods(n_features, seed):
@@ -61,7 +38,7 @@ def methods(n_features, seed):
         "tree": sdsel.TreeSelector,
     }
     # scikit-learn's default, half of the features, would take days on the wide sets.
-    limits = {} if n_features <= 60 else {"tol": 1e-4, "cv": 3}
+    limits = {} if n_features <= 60 else {"tol": 1e-4}
     if limits:
         searches["floating"] = partial(sdsel.FloatingSelector, max_sweeps=2)
         searches["SFFS"] = partial(sdsel.SequentialFloatingSelector, patience=20)
@@ -76,76 +53,68 @@ def methods(n_features, seed):
     }
 
 
-def _repeat(data, name, seed):
-    """Return each method's error and chosen columns on one split."""
+def _trial(data, name, seed, method):
+    """Return a method's error and chosen columns on one split, if it can run."""
     X, y = data.load(name)
-    size = min(len(y) * 3 // 4, MOST_TRAINING_ROWS.get(name, 400))
+    selector = methods(X.shape[1], seed)[method]
+    if selector is None:
+        return None
+    size = len(y) * 3 // 4
+    size = size if name == "madelon" else min(size, MOST_TRAINING_ROWS)
     X, X_test, y, y_test = train_test_split(
         X, y, train_size=size, stratify=y, random_state=seed
     )
-    scaler = StandardScaler().fit(X)
-    X, X_test, results = scaler.transform(X), scaler.transform(X_test), {}
-    for method, selector in methods(X.shape[1], seed).items():
-        if selector is not None:
-            kept = selector.fit(X, y).get_support(indices=True)
-            predicted = (
-                KNeighborsClassifier(1).fit(X[:, kept], y).predict(X_test[:, kept])
-            )
-            results[method] = (
-                100 * (1 - balanced_accuracy_score(y_test, predicted)),
-                kept,
-            )
-    return results
+    model = make_pipeline(StandardScaler(), selector, KNeighborsClassifier(1))
+    error = 1 - balanced_accuracy_score(y_test, model.fit(X, y).predict(X_test))
+    return 100 * error, selector.get_support(indices=True)
 
 
-def _cell(repeats, method):
-    if method not in repeats[0]:
+def _trials(data, name, method):
+    small = len(data.load(name)[1]) < MOST_TRAINING_ROWS
+    seeds = range(REPEATS_IF_SMALL if small else REPEATS)
+    trials = Parallel(-1)(delayed(_trial)(data, name, seed, method) for seed in seeds)
+    return [trial for trial in trials if trial]
+
+
+def _cell(trials):
+    if not trials:
         return ""
-    errors, subsets = zip(*(results[method] for results in repeats), strict=True)
+    errors, subsets = zip(*trials, strict=True)
     size = np.mean([len(subset) for subset in subsets])
     return f"{np.mean(errors):.1f} ± {np.std(errors, ddof=1):.1f} ({size:.0f})"
 
 
-def _relevant(repeats, method):
-    counts = [np.isin(results[method][1] + 1, RELEVANT).sum() for results in repeats]
-    return f"{np.mean(counts):.1f}"
+def _mean(sets):
+    if not all(sets):
+        return ""
+    return f"{np.mean([np.mean([error for error, _ in each]) for each in sets]):.1f}"
+
+
+def _madelon(data, results):
+    """Count the relevant columns, which are the 20 that correlate with another."""
+    correlations = np.corrcoef(data.load("madelon")[0].T)
+    relevant = (abs(correlations) > 0.5).sum(axis=0) > 1
+    for method, sets in results.items():
+        if trials := sets["madelon"]:
+            count = np.mean([relevant[subset].sum() for _, subset in trials])
+            yield [method, _cell(trials), f"{count:.1f}"]
 
 
 def quality(data):
     """Yield tables as (name, columns, rows)."""
     names, labels = data.names(), list(methods(1, 0))
-    tasks = (
-        delayed(_repeat)(data, name, seed) for name in names for seed in range(REPEATS)
-    )
-    flat = Parallel(-1, batch_size=1)(tasks)
     results = {
-        name: flat[i * REPEATS : (i + 1) * REPEATS] for i, name in enumerate(names)
+        method: {name: _trials(data, name, method) for name in names}
+        for method in labels
     }
     peers = ["all features", "forward", *labels[-3:]]
     for title, chosen in ("quality_searches", labels[:-3]), ("quality_peers", peers):
-        rows = [[name, *map(partial(_cell, results[name]), chosen)] for name in names]
-        means = [
-            f"{np.mean([r[method][0] for r in flat]):.1f}"
-            if all(method in r for r in flat)
-            else ""
-            for method in chosen
-        ]
+        rows = [[name, *(_cell(results[m][name]) for m in chosen)] for name in names]
+        means = [_mean(results[method].values()) for method in chosen]
         yield title, ["data", *chosen], [*rows, ["mean", *means]]
-    if "madelon" in results:
-        repeats = results["madelon"]
-        rows = [
-            [
-                method,
-                _cell(repeats, method),
-                _relevant(repeats, method),
-            ]
-            for method in repeats[0]
-        ]
-        yield (
-            "quality_madelon",
-            ["method", "error (features)", "of them relevant"],
-            rows,
-        )
+    if "madelon" in names:
+        columns = ["method", "error (features)", "of them relevant"]
+        yield "quality_madelon", columns, list(_madelon(data, results))
 
 
 def known_answers(data):
