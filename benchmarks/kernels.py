@@ -1,5 +1,6 @@
 """How much the neighbour kernel skips, and how near the machine's peak it runs."""
 
+import ctypes
 import time
 from collections import Counter
 from unittest.mock import patch
@@ -11,8 +12,10 @@ from threadpoolctl import threadpool_limits
 import sdsel
 from benchmarks.searches import SEQUENTIAL
 from benchmarks.timing import measure
-from sdsel.engines.neighbors import fold, kernels
+from sdsel.core.compiled import inlined
+from sdsel.engines.neighbors import descent, fold
 from sdsel.engines.neighbors.layout import LEAF
+from sdsel.engines.neighbors.sieve import measure_leaf, sort_rows
 
 COLUMNS = [
     "search",
@@ -21,22 +24,25 @@ COLUMNS = [
     "GFLOP/s",
     "share of the peak",
 ]
-_HELPERS = {
-    name: numba.njit(getattr(kernels, name))
-    for name in [
-        "load_query",
-        "rank_boxes",
-        "next_box",
-        "measure_leaf",
-        "pass_rows",
-        "sweep",
-        "tighten",
-        "drop_beyond",
-        "search_pile",
-        "decide",
-    ]
-}
-_SAMPLE = 40
+_COUNTS = Counter()
+_count = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(
+    lambda n_read, n_passed: _COUNTS.update(read=n_read, passed=n_passed)
+)
+
+
+@inlined
+def _measure_leaf(leaves, leaf, query, removing, tray):
+    _count(LEAF, 0)
+    return measure_leaf(leaves, leaf, query, removing, tray)
+
+
+@inlined
+def _sort_rows(tray, count):
+    _count(0, count)
+    sort_rows(tray, count)
+
+
+_counting_kernel = numba.njit(descent.vote_in_tree.py_func)
 
 
 def _peak():
@@ -47,40 +53,21 @@ def _peak():
 
 
 def _census(selector, X, y):
-    """Time the kernel, and replay some queries of each pass to count its work."""
+    """Time the kernel, and run a copy of it that counts the rows that it reads."""
     totals = Counter()
 
-    def counted(points, tree, lanes, piles, ballot, selves, first, last, sieve):
+    def counted(points, tree, lanes, piles, ballot, first, last, *room):
         start = time.perf_counter()
-        kernels.vote_in_tree(
-            points, tree, lanes, piles, ballot, selves, first, last, sieve
-        )
+        descent.vote_in_tree(points, tree, lanes, piles, ballot, first, last, *room)
         totals["seconds"] += time.perf_counter() - start
-        totals["pairs"] += (last - first) * len(tree.order)
-        starts = np.linspace(first, last - 2, min(_SAMPLE, last - first) // 2).astype(
-            int
-        )
-        weight = (last - first) / (2 * len(starts))
-
-        def measure_leaf(leaves, leaf, size, *rest):
-            totals["read"] += weight * size
-            totals["flops"] += weight * 3 * LEAF * tree.n_shared
-            return _HELPERS["measure_leaf"](leaves, leaf, size, *rest)
-
-        def sweep(lanes, sieve, begin, end, marking):
-            totals["swept"] += weight * (end - begin) * (not marking)
-            totals["flops"] += weight * 3 * (end - begin) * len(lanes.items)
-            _HELPERS["sweep"](lanes, sieve, begin, end, marking)
-
         scrap = ballot._replace(tally=ballot.tally.copy())
-        with patch.multiple(
-            kernels, **_HELPERS | {"measure_leaf": measure_leaf, "sweep": sweep}
-        ):
-            for query in starts:
-                kernels.vote_in_tree.py_func(
-                    points, tree, lanes, piles, scrap, selves, query, query + 2, sieve
-                )
+        _COUNTS.clear()
+        with patch.multiple(descent, measure_leaf=_measure_leaf, sort_rows=_sort_rows):
+            _counting_kernel(points, tree, lanes, piles, scrap, first, last, *room)
+        totals.update(_COUNTS, pairs=(last - first) * len(tree.rows))
+        totals["flops"] += 3 * _COUNTS["read"] * tree.n_shared
 
+    selector.fit(X, y)
     with patch.object(fold, "vote_in_tree", counted):
         selector.fit(X, y)
     return totals
@@ -99,8 +86,8 @@ def efficiency(data):
             yield [
                 f"{cls.__name__.removesuffix('Selector').lower()} on "
                 f"{data.title(name)}",
-                f"{1 - totals['read'] / totals['pairs']:.0%}",
-                f"{1 - totals['swept'] / totals['pairs']:.1%}",
+                f"{max(1 - totals['read'] / totals['pairs'], 0):.0%}",
+                f"{1 - totals['passed'] / totals['pairs']:.1%}",
                 f"{rate:.0f}",
                 f"{rate / peak:.0%} of {peak:.0f}",
             ]

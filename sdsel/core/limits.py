@@ -1,13 +1,29 @@
-"""The memory budget, and cutting work into blocks that respect it."""
+"""The memory budget, cutting work into blocks that respect it, and work arrays."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sdsel.core.types import Array
 
 #: The most bytes that one work array may take beyond copies of the data.
 MEMORY_BUDGET = 256 * 2**20
+_CACHE_LINE = 64
 
 
 def blocks(count: int, size: int) -> list[slice]:
     """Cut ``range(count)`` into near-equal slices of at most `size` (at least 1)."""
+    if 0 < count <= size:
+        return [slice(0, count)]
     n_blocks = -(-count // max(size, 1))
     return [
         slice(count * i // n_blocks, count * (i + 1) // n_blocks)
         for i in range(n_blocks)
     ]
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
+    """Return an empty array that starts on a cache line, so no vector straddles two."""
+    room = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % _CACHE_LINE)

@@ -1,6 +1,6 @@
 """What the engines that avoid refitting share: folds, threads, metrics, fallback."""
 
-from enum import IntEnum
+import math
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -20,19 +20,15 @@ from sdsel.engines.trials import EstimatorTrials
 WORK_CELLS = MEMORY_BUDGET // 8 // 16
 #: Below this many validation rows times subsets, waking a thread costs more than
 #: it saves.
-_PARALLEL_CELLS = 3000
-
-
-class Verdict(IntEnum):
-    """How far a subset's tally can be trusted. The highest over the folds holds."""
-
-    EXACT = 0
-    DOUBTFUL = 1
-    FAILED = 2
+_PARALLEL_CELLS = 10_000
+#: Long work is cut into this many parts a thread, so that they finish together.
+_MOST_PARTS = 4
+#: The *verdicts* on how far a tally can be trusted. The highest over the folds holds.
+EXACT, DOUBTFUL, FAILED = range(3)
 
 
 class Tally(NamedTuple):
-    """What the metric needs for each subset, and a `Verdict` on each."""
+    """What the metric needs for each subset, and a verdict on each."""
 
     values: Array
     verdicts: Array
@@ -70,12 +66,11 @@ class FastEngine(Engine):
         self.n_classes = 0 if job.folds.classes is None else len(job.folds.classes)
         self.panels = job.folds.panels
         self.threads = Threads(job.n_jobs)
-        self._refit = RefitEngine(
-            EstimatorTrials(job, metric, dense_floats), job.n_jobs
-        )
+        self._job = job
+        self._refit: RefitEngine | None = None
         self._kept: dict[int, FoldModel] = {}
-        # Keep a few copies of the data, or more if they fit the budget.
-        self._n_kept = max(5, MEMORY_BUDGET // (16 * np.prod(job.folds.rows.X.shape)))
+        # Keep a few copies of the data, and as many more as fit the budget.
+        self._n_kept = 5 + MEMORY_BUDGET // (16 * math.prod(job.folds.rows.X.shape))
 
     def prepare(self, index: int) -> FoldModel:
         """Build the model of one fold."""
@@ -102,8 +97,14 @@ class FastEngine(Engine):
 
     def worth_threads(self, n_subsets: int) -> bool:
         """Tell whether one fold's share of a batch is long enough for a thread."""
-        n_rows = len(self.folds.truths[0]) // len(self.panels[0])
-        return n_rows * (n_subsets + 4) >= _PARALLEL_CELLS
+        return self._weigh(n_subsets) >= 1
+
+    def share_out(self, count: int, most: int, n_subsets: int) -> list[slice]:
+        """Cut the work on some subsets into parts, enough to keep idle threads busy."""
+        if self.threads.idle and (weight := self._weigh(n_subsets)) >= 1:
+            n_parts = self.threads.count * min(1 + int(weight / 4), _MOST_PARTS)
+            most = min(most, -(-count // n_parts))
+        return blocks(count, most)
 
     def score(self, batch: Batch) -> Array:
         scores = np.empty((len(batch), len(self.panels)))
@@ -120,17 +121,28 @@ class FastEngine(Engine):
         self.threads.map(score_panel, panels, parallel=self.worth_threads(len(batch)))
         if verdicts.any():
             worst = verdicts.max(axis=1)
-            scores[worst == Verdict.FAILED] = np.nan
-            doubtful = np.flatnonzero(worst == Verdict.DOUBTFUL)
-            scores[doubtful] = self._refit.score(batch[doubtful])
+            scores[worst == FAILED] = np.nan
+            doubtful = np.flatnonzero(worst == DOUBTFUL)
+            scores[doubtful] = self._fallback().score(batch[doubtful])
         return scores
 
     def explain(self, subset: Array) -> None:
-        self._refit.explain(subset)
+        self._fallback().explain(subset)
 
     def close(self) -> None:
         self.threads.close()
-        self._refit.close()
+        if self._refit:
+            self._refit.close()
+
+    def _fallback(self) -> RefitEngine:
+        if self._refit is None:
+            trials = EstimatorTrials(self._job, self.metric, dense_floats)
+            self._refit = RefitEngine(trials, self._job.n_jobs)
+        return self._refit
+
+    def _weigh(self, n_subsets: int) -> float:
+        n_rows = len(self.folds.truths[0]) // len(self.panels[0])
+        return n_rows * (n_subsets + 8) / _PARALLEL_CELLS
 
     def _cells_per_subset(self) -> int:
         if self.metric.needs is Needs.COUNTS:

@@ -159,3 +159,54 @@ def test_metrics_of_counts_use_the_fractional_confusion_matrix():
             assert score == pytest.approx(
                 reference(vote_shares(X, y, split, subset).ravel())
             )
+
+
+@pytest.mark.parametrize("kind", ["plain", "binary", "mostly zero"])
+@pytest.mark.parametrize("k", [1, 5])
+@pytest.mark.parametrize("search", [sdsel.RandomSelector, sdsel.ExhaustiveSelector])
+@pytest.mark.parametrize("n_held", [40, 900])
+def test_unrelated_subsets_by_scanning_and_by_trees(kind, k, search, n_held):
+    X, y = awkward(kind, 9000, 5, 3, seed=0)
+    splits = [(np.arange(n_held, len(y)), np.arange(n_held))]
+    selector = quick(search, KNeighborsClassifier(k), cv=splits).fit(X, y)
+    for subset, score in evaluations(selector, most=4):
+        assert score == pytest.approx(
+            neighbor_score(X, y, splits, subset, k), abs=1e-12
+        )
+
+
+@pytest.mark.parametrize("search", SEARCHES[:4])
+@pytest.mark.parametrize("n_rows", [60, 900])
+def test_splits_that_repeat_rows(search, n_rows):
+    X, y = awkward("tied", n_rows, 5, 2, seed=0)
+    random, half = np.random.default_rng(0), n_rows // 2
+    split = random.integers(half, size=n_rows), random.integers(half, n_rows, size=half)
+    selector = quick(search, KNeighborsClassifier(3), cv=[split], scoring="roc_auc")
+    for subset, score in evaluations(selector.fit(X, y), most=6):
+        shares = vote_shares(X, y, split, subset, 3)
+        assert score == pytest.approx(roc_auc_score(y[split[1]], shares[:, 1]))
+
+
+@pytest.mark.parametrize("k", [1, 3, 300])
+def test_scattered_candidates_and_more_neighbours_than_wait_at_once(k):
+    X, y = awkward("tied", 700, 90, 3, seed=0)
+    splits, some = splits_of(X, y, 1), np.arange(0, 90, 9)
+    for selector in (
+        sdsel.BackwardSelector(initial=some),
+        sdsel.ForwardSelector(initial=np.delete(np.arange(90), some)),
+    ):
+        selector.set_params(estimator=KNeighborsClassifier(k), cv=splits, max_steps=2)
+        for subset, score in evaluations(selector.fit(X, y), most=5):
+            assert score == pytest.approx(
+                neighbor_score(X, y, splits, subset, k), abs=1e-12
+            )
+
+
+@pytest.mark.parametrize("kind", ["plain", "binary"])
+def test_many_prefixes_in_one_pass(kind):
+    X, y = awkward(kind, 400, 120, 2, seed=0)
+    splits = splits_of(X, y, 1)
+    for subset, score in evaluations(
+        quick(sdsel.IndividualSelector, cv=splits).fit(X, y)
+    )[120::7]:
+        assert score == pytest.approx(neighbor_score(X, y, splits, subset), abs=1e-12)

@@ -1,5 +1,6 @@
 """The engine of classifiers that model each class as a Gaussian."""
 
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,9 +16,15 @@ from sdsel.core.linalg import centre, sums_of_squares
 from sdsel.core.metrics import Metric, Needs
 from sdsel.core.types import Array
 from sdsel.engines.base import Job, Unsupported
-from sdsel.engines.fast import FastEngine, FoldArrays, FoldModel, Verdict
+from sdsel.engines.fast import (
+    DOUBTFUL,
+    FAILED,
+    FastEngine,
+    FoldArrays,
+    FoldModel,
+)
 from sdsel.engines.linear.fold import LinearFold, over_subsets
-from sdsel.engines.linear.layout import Outcome
+from sdsel.engines.linear.layout import Condition
 from sdsel.engines.recipes import Recipes, between, flag, one_of
 
 
@@ -53,6 +60,7 @@ class LinearDiscriminant(LinearFold):
         classes = Classes(arrays, engine.model.priors)
         n_rows, mean = len(arrays.train), classes.priors @ classes.means
         self.priors, self.varying = classes.priors, ~classes.constant
+        self.n_grams = len(self.priors) if len(self.priors) > 2 else 0
         self.skips_dependent = bool(engine.model.tol >= 1e-5)
         super().__init__(
             engine,
@@ -66,16 +74,29 @@ class LinearDiscriminant(LinearFold):
             targets=classes.means - mean,
         )
 
-    def verdicts(self, table: Array, outcome: Outcome) -> Array:
+    def verdicts(self, table: Array, condition: Condition) -> Array:
         floor = 2 * self.engine.model.tol**2
-        ranks = over_subsets(np.add, self.varying, table) - outcome.skipped
-        ranks = ranks.clip(max=len(self.priors) - 1)
-        truncated = (ranks == 0) | (1 / outcome.inflation <= floor)
-        if len(self.priors) > 2:  # the class means may nearly lie in fewer dimensions
-            weights = np.sqrt(np.outer(self.priors, self.priors))
-            spreads = np.linalg.eigvalsh(outcome.grams * weights)
-            truncated |= spreads[np.arange(len(table)), -ranks] < floor * spreads[:, -1]
-        return np.where(truncated, Verdict.DOUBTFUL, super().verdicts(table, outcome))
+        ranks = over_subsets(np.add, self.varying, table) - condition.skipped
+        ranks = np.minimum(ranks, len(self.priors) - 1)
+        truncated = (ranks == 0) | (1 / condition.inflation <= floor)
+        if self.n_grams:
+            truncated |= self._are_flat(condition.grams, ranks, floor)
+        return np.where(truncated, DOUBTFUL, super().verdicts(table, condition))
+
+    def _are_flat(self, grams: Array, ranks: Array, floor: float) -> Array | bool:
+        """Tell where the class means nearly lie in fewer dimensions than `ranks`."""
+        weights = np.sqrt(np.outer(self.priors, self.priors))
+        between = grams * weights
+        # Mostly they fill all but the direction of the priors' roots, which factorising
+        # proves far sooner than eigenvalues do.
+        with suppress(np.linalg.LinAlgError):
+            lift = weights - floor * np.eye(len(weights))
+            np.linalg.cholesky(between + np.einsum("ijj,kl->ikl", between, lift))
+            return False
+        spreads = np.linalg.eigvalsh(between)
+        return np.asarray(
+            spreads[np.arange(len(ranks)), -ranks] < floor * spreads[:, -1]
+        )
 
     def respond(self, outputs: Array, sizes: Array) -> Array:
         if self.engine.metric.needs is Needs.PROBABILITIES and len(self.priors) == 2:
@@ -104,17 +125,15 @@ class QuadraticDiscriminant(LinearFold):
             centres=classes.means,
         )
 
-    def verdicts(self, table: Array, outcome: Outcome) -> Array:
-        tol, verdicts = self.engine.model.tol, super().verdicts(table, outcome)
-        unproven = np.flatnonzero(1 / outcome.inverse_trace <= tol)
+    def verdicts(self, table: Array, condition: Condition) -> Array:
+        tol, verdicts = self.engine.model.tol, super().verdicts(table, condition)
+        unproven = np.flatnonzero(1 / condition.inverse_trace <= tol)
         if len(unproven):
             # All eigenvalues exceed tol just if the covariance less tol factorises.
-            pivots = self.breakdown(table[unproven], -tol)
-            verdicts[unproven[pivots < 1]] = Verdict.DOUBTFUL
-            verdicts[unproven[pivots < -1e-9]] = Verdict.FAILED
-        verdicts[(table >= 0).sum(axis=1).clip(min=2) > self.fewest_rows] = (
-            Verdict.FAILED
-        )
+            pivots = self.solver.breakdown(table[unproven], -tol)
+            verdicts[unproven[pivots < 1]] = DOUBTFUL
+            verdicts[unproven[pivots < -1e-9]] = FAILED
+        verdicts[np.maximum((table >= 0).sum(axis=1), 2) > self.fewest_rows] = FAILED
         return verdicts
 
 
@@ -179,9 +198,9 @@ class NearestMean(LinearFold):
             centres=classes.means,
         )
 
-    def verdicts(self, table: Array, outcome: Outcome) -> Array:
+    def verdicts(self, table: Array, condition: Condition) -> Array:
         varies = over_subsets(np.maximum, self.varying, table)
-        return np.where(varies, super().verdicts(table, outcome), Verdict.FAILED)
+        return np.where(varies, super().verdicts(table, condition), FAILED)
 
 
 def _priors(value: Any) -> bool:

@@ -10,9 +10,14 @@ from sdsel.core.linalg import centre, sums_of_squares
 from sdsel.core.metrics import Metric, Needs
 from sdsel.core.types import Array
 from sdsel.engines.base import Job, Unsupported
-from sdsel.engines.fast import FastEngine, FoldArrays, FoldModel, Verdict
+from sdsel.engines.fast import (
+    DOUBTFUL,
+    FastEngine,
+    FoldArrays,
+    FoldModel,
+)
 from sdsel.engines.linear.fold import LinearFold, over_subsets
-from sdsel.engines.linear.layout import Outcome
+from sdsel.engines.linear.layout import Condition
 from sdsel.engines.recipes import Recipes, anything, between, flag, one_of
 
 
@@ -35,7 +40,7 @@ class LeastSquares(LinearFold):
             intercepts = weights @ y / weights.sum()
         root = np.sqrt(weights)[:, None]
         X, y = X * root, (y - intercepts) * root
-        self.squares = sums_of_squares(X)
+        self.squares, self.variance_scale = sums_of_squares(X), len(X)
         plain = type(engine.model) is LinearRegression
         self.skips_dependent = bool(plain and engine.model.tol >= 1e-9)
         super().__init__(
@@ -55,13 +60,15 @@ class LeastSquares(LinearFold):
     def ridges(self, table: Array) -> Array:
         return np.full(len(table), float(getattr(self.engine.model, "alpha", 0)))
 
-    def verdicts(self, table: Array, outcome: Outcome) -> Array:
-        verdicts = super().verdicts(table, outcome)
+    def verdicts(self, table: Array, condition: Condition) -> Array:
+        verdicts = super().verdicts(table, condition)
         if type(self.engine.model) is LinearRegression:
             # It drops singular values below tol times the largest. Traces bound both.
             largest = over_subsets(np.add, self.squares, table)
-            truncated = 1 / outcome.inverse_trace <= largest * self.engine.model.tol**2
-            verdicts[truncated] = Verdict.DOUBTFUL
+            truncated = (
+                1 / condition.inverse_trace <= largest * self.engine.model.tol**2
+            )
+            verdicts[truncated] = DOUBTFUL
         return verdicts
 
 

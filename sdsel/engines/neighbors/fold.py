@@ -1,211 +1,250 @@
-"""Turning each kind of batch into passes of the neighbour kernels over one fold."""
+"""Turning each kind of batch into calls of the neighbour kernels on one fold."""
 
-from collections.abc import Iterator
-from functools import cached_property, partial
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from sdsel.core.batches import Additions, Batch, Prefixes, Removals, as_masks
+from sdsel.core.batches import Additions, Batch, Prefixes, Removals
 from sdsel.core.limits import blocks
 from sdsel.core.metrics import Needs
 from sdsel.core.types import Array
-from sdsel.engines.fast import WORK_CELLS, FastEngine, FoldArrays, Tally
-from sdsel.engines.neighbors.kernels import vote_in_tree, vote_on_distances
+from sdsel.engines.fast import WORK_CELLS, FastEngine, Tally
+from sdsel.engines.folds import Split
+from sdsel.engines.neighbors.descent import vote_in_tree
 from sdsel.engines.neighbors.layout import (
     ADD,
+    LANES,
     LEAF,
+    PILE,
     PREFIX,
+    QUERY,
     REMOVE,
+    VOTER,
     Ballot,
-    Lanes,
-    Piles,
+    Points,
+    Shortlists,
     Sieve,
     Tree,
 )
-from sdsel.engines.neighbors.tree import grow, lay_lanes, place, sort_piles
+from sdsel.engines.neighbors.piles import sort_piles, vote_by_sorting
+from sdsel.engines.neighbors.points import lay_lanes
+from sdsel.engines.neighbors.scan import Tiles, vote_by_scanning
+from sdsel.engines.neighbors.tree import grow
 
-#: One bound serves all lanes of a pass, so more lanes skip fewer rows.
-_MOST_LANES = 128
-#: A first step searches a sorted list per lane, and those should stay in cache.
-_MOST_SORTED_LANES = 32
+#: One reach serves all lanes of a pass, so more lanes skip fewer rows.
+_MOST_LANES = 512
+#: The values that a first step sorts at once, few enough to stay in cache.
+_SORTED_CELLS = 2**16
 #: Prefixes share a pass up to this ratio of sizes, as the shortest bounds them all.
 _PREFIX_RATIO = 1.4
 #: Removing one of this few columns leaves too weak a bound to skip rows.
 _FEW_COLUMNS = 3
-#: A pass through a small tree takes as long as adding up this many squared differences.
-_TREE_TERMS = 6_000_000
-#: Computing the squared differences takes as long as adding them for this many subsets.
-_SETUP_SUBSETS = 40
-#: The distances in one product, few enough to stay in cache.
-_CACHE_CELLS = 2**19
-#: The squared differences that one task may need at worst, a fraction of a second.
-_TASK_TERMS = 2_000_000_000
+#: Work is counted in the *terms*, or squared differences, that a scan adds meanwhile.
+#: These are what a tree costs for a pass, a row and a query, besides reading rows.
+_PASS_TERMS, _ROW_TERMS, _QUERY_TERMS = 10_000_000, 3500, 18_000
+#: The terms in one task at worst, a fraction of a second.
+_TASK_TERMS = 10_000_000_000
 
-_NO_PILES = Piles(
-    np.empty((0, 0)),
-    np.empty((0, 0), dtype=np.int32),
-    np.empty((0, 0), dtype=np.int32),
-    np.empty((0, 0), dtype=np.intp),
-)
+_Part = TypeVar("_Part")
 
 
 class NeighborsFold:
-    """One fold's rows, ready to be searched in any subset of the columns.
+    """One split of some points, ready to be searched in any subset of the columns.
 
-    The validation rows are the *queries*. Every path returns integer votes as
-    (slot, class, subset), where a slot is a true class or else a query.
+    Every route returns integer votes as (slot, class, subset), where a slot is a true
+    class or else a query. `labels` has a class for each point, and `truth` for each
+    query of the split.
     """
 
     def __init__(
-        self, engine: FastEngine, arrays: FoldArrays, *, leave_one_out: bool
+        self,
+        engine: FastEngine,
+        points: Points,
+        split: Split,
+        labels: Array,
+        truth: Array,
+        *,
+        leave_one_out: bool = False,
     ) -> None:
-        self.engine, self.leave_one_out = engine, leave_one_out
-        self.points = place(arrays.train, arrays.validation)
-        self.labels, self.truth = arrays.train_truth, arrays.validation_truth
-        self.n_rows, self.n_queries = len(arrays.train), len(arrays.validation)
+        self.engine, self.points, self.leave_one_out = engine, points, leave_one_out
+        self.rows, self.labels = split[0].astype(np.uint64), labels.astype(np.int32)
         self.counting = engine.metric.needs is Needs.COUNTS
-        self.n_slots = engine.n_classes if self.counting else self.n_queries
-        self.slots = self.truth if self.counting else np.arange(self.n_queries)
-        self.unit = 2.0 ** (62 - (self.n_queries.bit_length() if self.counting else 0))
-        self.nobody = np.full(self.n_queries, -1)
+        self.queries = np.empty(len(truth), QUERY)
+        self.queries["row"], self.queries["truth"] = split[1], truth
+        self.queries["slot"] = truth if self.counting else np.arange(len(truth))
+        self.n_slots = engine.n_classes if self.counting else len(truth)
+        self.unit = 2 ** (62 - (len(truth).bit_length() if self.counting else 0))
+        self.k = int(engine.model.n_neighbors)
 
     def tally(self, batch: Batch) -> Tally:
-        votes = np.concatenate(self._votes(batch), axis=-1) / self.unit
+        """Predict the validation rows from each subset."""
+        votes = self._votes(batch)
         if self.counting:
             values = votes.transpose(2, 0, 1)
         elif self.engine.metric.needs is Needs.PROBABILITIES:
             values = votes.T
         else:
             values = votes[:, 1].T
-        return Tally(np.ascontiguousarray(values), np.zeros(len(batch), dtype=np.int8))
+        shares = np.divide(values, self.unit, order="C")
+        return Tally(shares, np.zeros(len(batch), dtype=np.int8))
 
-    def _votes(self, batch: Batch) -> list[Array]:
-        run = partial(
-            self.engine.threads.map, parallel=self.engine.worth_threads(len(batch))
-        )
+    def _votes(self, batch: Batch) -> Array:
         if isinstance(batch, Additions):
-            tree = grow(self.points, batch.base, len(batch.base))
-            parts = blocks(len(batch), self._lanes_per_pass(batch))
-            return run(lambda part: self._add(tree, batch[part]), parts)
+            return self._add(batch)
         if isinstance(batch, Removals) and len(batch.base) > _FEW_COLUMNS:
-            return [self._remove(batch)]
+            return self._search(self._grow(batch.base), REMOVE, batch.items)
         if isinstance(batch, Prefixes):
-            return run(self._extend, list(_similar_sizes(batch)))
-        starts = _family_starts(batch)
-        n_terms = self.n_queries * self.points.train.size
-        work = n_terms * (len(batch) + _SETUP_SUBSETS)
-        if n_terms <= WORK_CELLS and work < _TREE_TERMS * len(starts):
-            parts = blocks(len(batch), _CACHE_CELLS // (self.n_queries * self.n_rows))
-            return [self._exhaust(batch[part]) for part in parts]
-        families = [_family(batch[a:b]) for a, b in pairwise([*starts, len(batch)])]
-        return [votes for some in run(self._votes, families) for votes in some]
+            return self._join(self._extend, list(_similar_sizes(batch)), len(batch))
+        return self._unrelated(np.ascontiguousarray(batch.table()), batch.sizes())
 
-    def _lanes_per_pass(self, batch: Additions) -> int:
-        most = _MOST_LANES if len(batch.base) else _MOST_SORTED_LANES
-        most *= max(1, 8 * LEAF // self.n_rows)  # few leaves have little to skip
-        # A first step is mostly sorting, which threads can share only by lanes.
-        if not len(batch.base) and self.engine.threads.idle:
-            most = min(most, -(-len(batch) // self.engine.threads.count))
-        return min(most, 2 * WORK_CELLS // self.n_rows)
+    def _join(
+        self, votes: Callable[[_Part], Array], parts: Sequence[_Part], n_subsets: int
+    ) -> Array:
+        """Find the votes of a batch's parts, on as many threads as help."""
+        if len(parts) == 1:
+            return votes(parts[0])
+        parallel = self.engine.worth_threads(n_subsets)
+        return np.concatenate(
+            self.engine.threads.map(votes, parts, parallel=parallel), axis=-1
+        )
 
-    def _add(self, tree: Tree, batch: Batch) -> Array:
-        return self._search(tree, lay_lanes(self.points, tree, ADD, batch.items))
-
-    def _remove(self, batch: Batch) -> Array:
-        tree = grow(self.points, batch.base, len(batch.base))
-        return self._search(tree, lay_lanes(self.points, tree, REMOVE, batch.items))
+    def _add(self, batch: Additions) -> Array:
+        items, n_rows = batch.items, len(self.rows)
+        if not len(batch.base) and n_rows > PILE:
+            parts = self.engine.share_out(
+                len(items), _SORTED_CELLS // n_rows, len(items)
+            )
+            return self._join(lambda part: self._sort(items[part]), parts, len(items))
+        tree = self._grow(batch.base)
+        parts = blocks(
+            len(items), min(_MOST_LANES, max(WORK_CELLS // n_rows, 2 * LANES))
+        )
+        return self._join(
+            lambda part: self._search(tree, ADD, items[part]), parts, len(items)
+        )
 
     def _extend(self, batch: Batch) -> Array:
-        tree = grow(self.points, batch.base[: batch.items[-1]], int(batch.items[0]))
-        return self._search(tree, lay_lanes(self.points, tree, PREFIX, batch.items))
+        sizes = batch.items
+        return self._search(
+            self._grow(batch.base[: sizes[-1]], int(sizes[0])), PREFIX, sizes
+        )
 
-    def _search(self, tree: Tree, lanes: Lanes) -> Array:
-        """Find the neighbours of all queries in a tree, on as many threads as help."""
-        points, n_lanes, threads = self.points, len(lanes.items), self.engine.threads
-        labels, selves, piles = self.labels[tree.order], self.nobody, _NO_PILES
-        if self.leave_one_out:
-            selves = np.argsort(tree.order)[tree.query_order]
-        if (tree.starts[1:] - tree.starts[:-1]).max() > LEAF:
-            added = (
-                points.train.T[lanes.items]
-                if lanes.mode == ADD
-                else np.zeros((1, self.n_rows))
+    def _unrelated(self, table: Array, sizes: Array) -> Array:
+        """Scan the subsets for which that is quickest, and give each other a tree.
+
+        A *family*, which differs only in its last column, shares its tree.
+        """
+        terms = len(self.rows) * len(self.queries) * (sizes + 3.0)
+        if terms.sum() < 3 * _PASS_TERMS:
+            votes, left = self._scan(table, sizes)
+            families = np.arange(len(table))
+        else:
+            families = _number_families(table, sizes)
+            left = np.bincount(families, terms)[families] > self._tree_terms(sizes)
+            votes, (scanned,) = self._empty_tally(len(table)), (~left).nonzero()
+
+            def scan(part: slice) -> None:
+                some = scanned[part]
+                votes[..., some], left[some] = self._scan(table[some], sizes[some])
+
+            most = int(_TASK_TERMS // terms[scanned].max(initial=1))
+            self.engine.threads.map(
+                scan, self.engine.share_out(len(scanned), most, len(scanned))
             )
-            piles = sort_piles(tree, added, self.labels)
+        if len(rest := left.nonzero()[0]):
+            runs = np.split(rest, np.flatnonzero(np.diff(families[rest])) + 1)
+            batches = [_family(table[run, : sizes[run[0]]]) for run in runs]
+            votes[..., rest] = self._join(self._votes, batches, len(rest))
+        return votes
+
+    def _tree_terms(self, sizes: Array) -> Array:
+        """Estimate a pass through a tree. Each column adds 40% to the rows read."""
+        n_read = np.minimum(LEAF * 1.4 ** sizes.clip(max=60), len(self.rows))
+        per_query = _QUERY_TERMS + 3 * sizes * n_read
+        terms = (
+            _PASS_TERMS + _ROW_TERMS * len(self.rows) + per_query * len(self.queries)
+        )
+        return np.asarray(terms.clip(max=_TASK_TERMS))
+
+    def _grow(self, columns: Array, n_shared: int | None = None) -> Tree:
+        return grow(
+            self.points, self.rows, self.queries, columns, n_shared or len(columns)
+        )
+
+    def _search(self, tree: Tree, mode: int, items: Array) -> Array:
+        """Find the neighbours of all queries in a tree, on as many threads as help."""
+        points, n_queries = self.points, len(self.queries)
+        lanes, places = lay_lanes(points, mode, items)
+        piles, n_lanes = sort_piles(points, tree, lanes, self.labels), len(lanes.items)
 
         def search(part: slice) -> Array:
-            ballot = self._ballot(labels, n_lanes)
-            sieve = Sieve.allocate(tree, lanes, piles, ballot.k)
+            ballot, sieve = self._ballot(n_lanes), Sieve.allocate(tree, lanes, piles)
+            lists = Shortlists.allocate(n_lanes // LANES, len(self.rows), self.k)
             vote_in_tree(
-                points, tree, lanes, piles, ballot, selves, part.start, part.stop, sieve
+                points, tree, lanes, piles, ballot, part.start, part.stop, sieve, lists
             )
-            self.engine.report(n_lanes * (part.stop - part.start) / self.n_queries)
+            self.engine.report(len(items) * (part.stop - part.start) / n_queries)
             return ballot.tally
 
-        shared = threads.idle and self.engine.worth_threads(n_lanes)
-        terms = self.n_rows * (len(tree.columns) + 4 * n_lanes)
-        size = min(
-            _TASK_TERMS // terms,
-            -(-self.n_queries // (2 * threads.count if shared else 1)),
+        most = _TASK_TERMS // (len(self.rows) * (3 * len(tree.columns) + 4 * n_lanes))
+        parts = self.engine.share_out(n_queries, most, len(items))
+        tallies = self.engine.threads.map(
+            search, parts, parallel=self.engine.worth_threads(len(items))
         )
-        tallies = threads.map(search, blocks(self.n_queries, size), parallel=shared)
-        return sum(tallies[1:], tallies[0])
+        return sum(tallies[1:], tallies[0]).take(places, axis=-1)
 
-    def _exhaust(self, batch: Batch) -> Array:
-        """Compute every distance in every subset, as one matrix product."""
-        masks = as_masks(batch.table(), len(self._terms)).astype(np.float64)
-        distances = (masks @ self._terms).reshape(-1, self.n_queries, self.n_rows)
-        if self.leave_one_out:
-            distances[:, np.arange(self.n_rows), np.arange(self.n_rows)] = np.inf
-        ballot = self._ballot(self.labels, len(batch))
-        vote_on_distances(distances, ballot)
-        self.engine.report(len(batch))
+    def _sort(self, columns: Array) -> Array:
+        ballot = self._ballot(len(columns))
+        vote_by_sorting(self.points, self.rows, self.queries, columns, ballot)
+        self.engine.report(len(columns))
         return ballot.tally
 
-    @cached_property
-    def _terms(self) -> Array:
-        """The squared differences, (column, pair of query and row)."""
-        train, queries = self.points.train.T.copy(), self.points.queries.T.copy()
-        terms = queries[:, :, None] - train[:, None]
-        return np.asarray(np.square(terms, out=terms)).reshape(len(train), -1)
+    def _scan(self, table: Array, sizes: Array) -> tuple[Array, Array]:
+        """Return the votes, and a mask of the subsets that need a tree after all."""
+        ballot, crowded = self._ballot(len(table)), np.empty(len(table), dtype=bool)
+        lists = Shortlists.allocate(1, len(self.rows), self.k)
+        vote_by_scanning(self.points, self._tiles, table, sizes, ballot, lists, crowded)
+        self.engine.report(len(table) - int(np.count_nonzero(crowded)))
+        return ballot.tally, crowded
 
-    def _ballot(self, labels: Array, n_lanes: int) -> Ballot:
-        k, n_classes = int(self.engine.model.n_neighbors), self.engine.n_classes
+    @cached_property
+    def _tiles(self) -> Tiles:
+        return Tiles.of(self.points, self.rows, self.queries)
+
+    def _empty_tally(self, n_subsets: int) -> Array:
+        return np.zeros((self.n_slots, self.engine.n_classes, n_subsets), np.int64)
+
+    def _ballot(self, n_subsets: int) -> Ballot:
         return Ballot(
-            k,
-            labels,
-            self.truth,
-            self.counting and k > 1,
-            self.slots,
+            self.k,
+            self.counting and self.k > 1,
+            self.leave_one_out,
             self.unit,
-            tally=np.zeros((self.n_slots, n_classes, n_lanes), np.int64),
-            distances=np.empty(self.n_rows),
-            voters=np.empty((3, self.n_rows), np.intp),
-            smallest=np.empty(k),
-            votes=np.zeros(n_classes, np.intp),
+            self.labels,
+            self._empty_tally(n_subsets),
+            voters=np.empty(len(self.rows) + 1, VOTER),
+            smallest=np.empty(self.k),
+            votes=np.zeros(self.engine.n_classes, np.int64),
         )
 
 
 def _similar_sizes(batch: Prefixes) -> Iterator[Batch]:
     start = 0
     while start < len(batch):
-        stop = int(
-            np.searchsorted(batch.items, batch.items[start] * _PREFIX_RATIO, "right")
-        )
+        longest = batch.items[start] * _PREFIX_RATIO
+        stop = int(np.searchsorted(batch.items, longest, "right"))
         yield batch[start:stop]
         start = stop
 
 
-def _family_starts(batch: Batch) -> Array:
-    """Find the runs of subsets that differ only in their last column."""
-    table = batch.table()
-    stems = np.where(np.arange(table.shape[1]) < batch.sizes()[:, None] - 1, table, -1)
-    return np.flatnonzero(np.append(True, (stems[1:] != stems[:-1]).any(axis=1)))
+def _number_families(table: Array, sizes: Array) -> Array:
+    stems = np.where(np.arange(table.shape[1]) < sizes[:, None] - 1, table, -1)
+    return np.cumsum(np.append(False, (stems[1:] != stems[:-1]).any(axis=1)))
 
 
-def _family(run: Batch) -> Batch:
-    first = run.subset(0)
-    if len(run) == 1:
-        return Prefixes(first, run.sizes())
-    return Additions(first[:-1], run.table()[:, len(first) - 1].copy())
+def _family(table: Array) -> Batch:
+    if len(table) == 1 and table.shape[1] > 1:
+        return Prefixes(table[0], np.array(table.shape[1:]))
+    return Additions(table[0, :-1], table[:, -1].copy())

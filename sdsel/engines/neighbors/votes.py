@@ -1,240 +1,144 @@
-"""Deciding who the neighbours are, and counting their votes.
+"""Counting the votes in one lane, where rough distances leave them in doubt.
 
-The sieve marks every row that may be among a lane's nearest. If the vote could depend
-on which of them are, float64 sums of squared differences decide.
+Float64 sums of squared differences then decide who the neighbours are.
 """
 
 import numpy as np
 
 from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.engines.neighbors.bits import count_bits, lowest_bit
 from sdsel.engines.neighbors.layout import (
     ADD,
+    N_SUMS,
     PREFIX,
     REMOVE,
     Ballot,
     Index,
-    Lanes,
-    Piles,
     Points,
-    Sieve,
-    Tree,
+    Record,
+    Shortlists,
 )
 
 #: Squared distances that differ by at most this share are equal.
 TIE = 1e-10
 
+#: A lane: some columns, a mode, the item that the mode applies to them, the query, and
+#: a number that only lanes with the same columns and query share.
+Lane = tuple[Array, int, Index, Index, int]
+
 
 @inlined
-def _exact(
-    points: Points,
-    tree: Tree,
-    lanes: Lanes,
-    row: Index,
-    query: Index,
-    lane: Index,
-    state: Array,
-    s: Index,
-) -> float:
-    """Return a row's exact distance in a lane, less the term of an added column.
+def exact_distance(points: Points, lane: Lane, row: Index, sums: Array) -> float:
+    """Return a row's distance in a lane, less the term of an added column.
 
-    ``state[s]`` keeps the work that the next lane can use.
+    `sums` keeps the work that the query's other lanes can use.
     """
-    train, queries, item = points.train, points.queries, lanes.items[lane]
-    size = item if lanes.mode == PREFIX else len(tree.columns)
-    total, top = (state[s, 0], state[s, 1]) if state[s, 2] else (0.0, 0.0)
-    for j in range(np.intp(state[s, 2]), size):
-        column = np.uintp(tree.columns[np.uintp(j)])
+    train, queries, (columns, mode, item, query, search) = (
+        points.train,
+        points.queries,
+        lane,
+    )
+    size, kept = item if mode == PREFIX else len(columns), sums[row % np.uintp(N_SUMS)]
+    if (kept.row != row) | (kept.search != search) | (kept.done > size):
+        kept.row, kept.search, kept.done, kept.total, kept.top = row, search, 0, 0, 0
+    total, top = kept.total, kept.top
+    while kept.done < size:
+        column = np.uintp(columns[np.uintp(kept.done)])
         gap = abs(train[row, column] - queries[query, column])
-        if lanes.mode == REMOVE:  # with the largest term spared, nothing can cancel
+        if mode == REMOVE:  # with the largest term spared, nothing can cancel
             gap, top = min(gap, top), max(gap, top)
         total += gap * gap
-    state[s, 0], state[s, 1], state[s, 2] = total, top, size
-    if lanes.mode == REMOVE:
-        gap = train[row, item] - queries[query, item]
+        kept.done, kept.total, kept.top = kept.done + 1, total, top
+    if mode == REMOVE:
+        gap = train[row, np.uintp(item)] - queries[query, np.uintp(item)]
         total += (top - gap) * (top + gap)
     distance: float = total
     return distance
 
 
 @inlined
-def search_pile(
+def call_voters(
     points: Points,
-    tree: Tree,
-    lanes: Lanes,
-    piles: Piles,
-    k: int,
-    query: Index,
-    leaf: Index,
-    own_label: int,
-    sieve: Sieve,
-) -> None:
-    """Note the entries of a pile that may be among each lane's nearest.
-
-    Its rows differ only in the added value, so walk outward from the query's.
-    """
-    start, values, entries = tree.starts[leaf], piles.values, sieve.entries
-    row, sieve.exact[0, 2] = np.uintp(tree.order[start]), 0
-    for lane in range(len(lanes.items)):
-        offset = _exact(points, tree, lanes, row, query, lane, sieve.exact, np.uintp(0))
-        value = points.queries[query, lanes.items[lane]] if lanes.mode == ADD else 0.0
-        source = np.uintp(lane * (lanes.mode == ADD))
-        stop, limit = piles.stops[source, leaf], sieve.limits[lane] / points.scale
-        right, size = start, stop - start
-        while size > 1:
-            half = size >> 1
-            right += half * (values[source, np.uintp(right + half - 1)] < value)
-            size -= half
-        left, missing, n = right - 1, k, np.uintp(sieve.n_entries[lane])
-        while left >= start or right < stop:
-            below = value - values[source, np.uintp(left)] if left >= start else np.inf
-            above = (
-                abs(values[source, np.uintp(right)] - value) if right < stop else np.inf
-            )
-            entry, gap = np.uintp(left if below < above else right), min(below, above)
-            left, right = left - (below < above), right + (below >= above)
-            distance, label = offset + gap * gap, piles.labels[source, entry]
-            if distance > limit:
-                break
-            weight = piles.weights[source, entry] - ((gap == 0) & (label == own_label))
-            entries[n, lane, 0], entries[n, lane, 1], entries[n, lane, 2] = (
-                distance,
-                label,
-                weight,
-            )
-            n += np.uintp(1)
-            if 0 < missing <= weight:
-                limit = min(limit, distance * (1 + 2 * TIE))
-                kth = np.float32(distance * points.scale)
-                sieve.nearest[-1, lane] = min(sieve.nearest[-1, lane], kth)
-            missing -= weight
-        sieve.n_entries[lane] = n
-
-
-@inlined
-def decide(
-    points: Points,
-    tree: Tree,
-    lanes: Lanes,
+    lane: Lane,
+    lists: Shortlists,
+    group: int,
+    place: Index,
+    n_marked: Index,
     ballot: Ballot,
-    query: Index,
-    sieve: Sieve,
-    n_passed: int,
-) -> None:
-    """Let the marked rows and the pile entries of each lane vote."""
-    voters, distances, slot = (
-        ballot.voters,
-        ballot.distances,
-        np.uintp(ballot.slots[query]),
-    )
-    n_words, unit = (n_passed + 31) >> 5, np.int64(ballot.unit)
-    for index in range(_settle_easy_lanes(ballot, query, sieve, n_passed)):
-        lane, count, mixed = np.intp(sieve.others[index]), 0, False
-        for word in range(n_words):
-            mask = np.uint64(sieve.masks[word, lane])
-            while mask:
-                s = np.uint64(32 * word) + lowest_bit(mask)
-                mask &= mask - np.uint64(1)
-                label = ballot.labels[sieve.passed[s]]
-                voters[0, np.uintp(count)], voters[2, np.uintp(count)] = label, s
-                mixed |= label != voters[0, 0]
-                count += 1
-        n_entries = np.intp(sieve.n_entries[lane])
-        if not mixed and not n_entries:
-            ballot.tally[slot, np.uintp(voters[0, 0]), lane] += unit
-            continue
-        for i in range(count):
-            distances[i], voters[1, i] = 0, 1
-        for i in range(count * (n_entries > 0 or count > ballot.k)):
-            s = np.uint64(voters[2, i])
-            row = np.uintp(tree.order[sieve.passed[s]])
-            distances[i] = _exact(points, tree, lanes, row, query, lane, sieve.exact, s)
-            if lanes.mode == ADD:
-                column = np.uintp(lanes.items[lane])
-                gap = points.train[row, column] - points.queries[query, column]
-                distances[i] += gap * gap
-        for i in range(n_entries):
-            s = np.uint64(count + i)
-            distances[s] = sieve.entries[i, lane, 0]
-            voters[0, s], voters[1, s] = (
-                sieve.entries[i, lane, 1],
-                sieve.entries[i, lane, 2],
-            )
-        vote(ballot, count + n_entries, slot, lane)
+    n_called: Index,
+) -> Index:
+    """Add a lane's marked rows to the voters called so far, and return their number."""
+    voters: Record = ballot.voters
+    mode, item, query, count = lane[1], lane[2], lane[3], n_called
+    limit, added = lists.groups[group].limits[place], np.uintp(item)
+    for at in range(n_marked):
+        entry = lists.marks[at]
+        voters[count].label = lists.rows[group, entry]  # for now
+        count += np.uintp(lists.distances[group, entry, place] < limit)
+    for i in range(n_called, count):
+        voter, distance = voters[i], 0.0
+        row = np.uintp(voter.label)
+        if n_called or count > ballot.k:  # otherwise they all vote
+            distance = exact_distance(points, lane, row, lists.sums)
+            if mode == ADD:
+                gap = points.train[row, added] - points.queries[query, added]
+                distance += gap * gap
+        voter.value, voter.label, voter.weight = distance, ballot.labels[row], 1
+    return count
 
 
 @inlined
-def _settle_easy_lanes(
-    ballot: Ballot, query: Index, sieve: Sieve, n_passed: int
-) -> int:
-    """Tally the lanes that mark too few rows of other classes to outvote the query's.
+def vote(ballot: Ballot, count: Index) -> Index:
+    """Let `count` voters choose. Those tied with the k-th share what is left.
 
-    List the remaining lanes in ``sieve.others``, and return their number.
+    Replace the first voters by the classes and their shares, and return how many.
     """
-    likely, others, slot = (
-        ballot.truth[query],
-        sieve.others,
-        np.uintp(ballot.slots[query]),
-    )
-    for lane in range(len(others)):
-        others[lane] = ballot.k * (sieve.n_entries[lane] > 0)
-    for word in range((n_passed + 31) >> 5):
-        unlike = 0
-        for bit in range(min(32, n_passed - 32 * word)):
-            label = ballot.labels[sieve.passed[np.uintp(32 * word + bit)]]
-            unlike |= (label != likely) << bit
-        for lane in range(len(others)):
-            others[lane] += count_bits(sieve.masks[word, lane] & unlike)
-    n_open, enough = np.uintp(0), ballot.k if ballot.majority else 1
-    for lane in range(ballot.tally.shape[2]):
-        settled = 2 * others[lane] < enough
-        ballot.tally[slot, np.uintp(likely), lane] += settled * np.int64(ballot.unit)
-        others[n_open] = lane
-        n_open += np.uintp(not settled)
-    return int(np.intp(n_open))
-
-
-@inlined
-def vote(ballot: Ballot, count: Index, slot: Index, lane: Index) -> None:
-    """Tally `count` voters' choice. Those tied with the k-th share what is left."""
-    distances, voters, votes, k = (
-        ballot.distances,
-        ballot.voters,
-        ballot.votes,
-        ballot.k,
-    )
-    smallest, kth, size = ballot.smallest, np.inf, 0
+    voters, votes, k = ballot.voters, ballot.votes, ballot.k
+    kth = _find_kth(voters, count, ballot.smallest)
+    low, high, left, tied = kth * (1 - TIE), kth * (1 + TIE), k, 0
     for i in range(count):
-        copies = voters[1, i]
-        while copies and distances[i] < kth:
-            rank = min(size, k - 1)
-            while rank and smallest[np.uintp(rank - 1)] > distances[i]:
-                smallest[np.uintp(rank)] = smallest[np.uintp(rank - 1)]
-                rank -= 1
-            smallest[np.uintp(rank)], size, copies = distances[i], size + 1, copies - 1
-            kth = smallest[np.uintp(k - 1)] if size >= k else np.inf
-
-    low, high, left, tied, n_near = kth * (1 - TIE), kth * (1 + TIE), k, 0, np.uintp(0)
-    for i in range(count):
-        if distances[i] <= high:
-            left -= voters[1, i] * (distances[i] < low)
-            tied += voters[1, i] * (distances[i] >= low)
-            voters[2, n_near] = i
-            n_near += np.uintp(1)
+        voter = voters[i]
+        voter.weight *= voter.value <= high
+        left -= voter.weight * (voter.value < low)
+        tied += voter.weight * (voter.value >= low)
     # In whole numbers out of k * tied, so that equal votes compare as equal.
-    for near in range(n_near):
-        s = np.uintp(voters[2, near])
-        votes[np.uintp(voters[0, s])] += voters[1, s] * (
-            tied if distances[s] < low else left
-        )
-    most, winner = 0, np.uintp(0)
-    for near in range(n_near):
-        label = np.uintp(voters[0, np.uintp(voters[2, near])])
+    n_classes = np.uintp(0)
+    for i in range(count):
+        voter = voters[i]
+        label, won = voter.label, voter.weight * (tied if voter.value < low else left)
+        voters[n_classes].label = label
+        n_classes += np.uintp((votes[label] == 0) & (won > 0))
+        votes[label] += won
+    most, winner = 0, np.uint32(0)
+    for i in range(n_classes):
+        label = voters[i].label
         won, votes[label] = votes[label], 0
-        if not ballot.majority:
-            ballot.tally[slot, label, lane] += np.int64(won / (k * tied) * ballot.unit)
-        elif (won > most) | ((won == most) & (label < winner)):
+        voters[i].value = won / (k * tied)
+        if (won > most) | ((won == most) & (label < winner)):
             most, winner = won, label
     if ballot.majority:
-        ballot.tally[slot, winner, lane] += np.int64(ballot.unit)
+        voters[0].label, voters[0].value, n_classes = winner, 1, np.uintp(1)
+    return n_classes
+
+
+@inlined
+def record(ballot: Ballot, n_classes: Index, slot: Index, subset: Index) -> None:
+    """Add the outcome of the last vote to the tally."""
+    for i in range(n_classes):
+        share = ballot.voters[i]
+        ballot.tally[slot, share.label, subset] += np.int64(share.value * ballot.unit)
+
+
+@inlined
+def _find_kth(voters: Array, count: Index, smallest: Array) -> float:
+    kth, size, k = np.inf, 0, len(smallest)
+    for i in range(count):
+        distance, copies = voters[i].value, np.intp(voters[i].weight)
+        while copies and distance < kth:
+            rank = min(size, k - 1)
+            while rank and smallest[np.uintp(rank - 1)] > distance:
+                smallest[np.uintp(rank)] = smallest[np.uintp(rank - 1)]
+                rank -= 1
+            smallest[np.uintp(rank)], size, copies = distance, size + 1, copies - 1
+            kth = smallest[np.uintp(k - 1)] if size >= k else np.inf
+    return kth

@@ -1,0 +1,249 @@
+"""Vectors of a fixed width, as values in kernels.
+
+A compiler vectorises a loop through memory, and only if it can prove that safe. These
+values stay in registers, and LLVM fits them to whatever processor it runs on. They
+take ``+ - * & |`` and comparisons, and a scalar beside a vector is spread over it.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_model,
+    type_callable,
+)
+
+#: A vector exists only in compiled code, so there is no class to annotate it with.
+Vector: TypeAlias = Any
+#: What numba gives an intrinsic: the types of its arguments, and later their code.
+_Type: TypeAlias = Any
+_Code: TypeAlias = Any
+_Builder: TypeAlias = Callable[[Any, _Code, _Code], _Code]
+
+_INT = ir.IntType(32)
+_FAST = ("contract", "nsz", "nnan")
+
+
+class _VectorType(types.Type):
+    def __init__(self, dtype: _Type, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"{dtype}x{width}")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _VectorType) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        layout = ir.VectorType(element, vector.width)
+        super().__init__(manager, vector, layout)  # type: ignore[no-untyped-call]
+
+
+def _instruction(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn a function of types, which says what code to emit, into one for kernels."""
+    compiled: Callable[..., Any] = intrinsic(prefer_literal=True)(function)
+    return compiled
+
+
+def _first_vector(*arguments: _Type) -> _VectorType | None:
+    return next((each for each in arguments if isinstance(each, _VectorType)), None)
+
+
+def _widen(context: Any, builder: Any, value: _Code, given: _Type, to: _Type) -> _Code:
+    if given == to:
+        return value
+    blank = context.get_value_type(to)(ir.Undefined)
+    scalar = context.cast(builder, value, given, to.dtype)
+    everywhere = ir.VectorType(_INT, to.width)(None)
+    first = builder.insert_element(blank, scalar, _INT(0))
+    return builder.shuffle_vector(first, blank, everywhere)
+
+
+def _operands(context: Any, builder: Any, given: _Type, values: _Code) -> list[_Code]:
+    vector = _first_vector(*given)
+    pairs = zip(values, given, strict=True)
+    return [_widen(context, builder, *pair, vector) for pair in pairs]
+
+
+def _address(
+    context: Any, builder: Any, given: _Type, values: _Code, vector: _Type
+) -> _Code:
+    """Point at the element of a C-contiguous array that a tuple of indices names.
+
+    If the last index is left out, that axis must be as long as the vector.
+    """
+    array = context.make_array(given[0])(context, builder, values[0])
+    offset = context.get_constant(types.intp, 0)
+    for axis, kind in enumerate(given[1]):
+        index = builder.extract_value(values[1], axis)
+        offset = builder.mul(offset, builder.extract_value(array.shape, axis))
+        offset = builder.add(offset, context.cast(builder, index, kind, types.intp))
+    if len(given[1]) < given[0].ndim:
+        offset = builder.mul(offset, offset.type(vector.width))
+    pointer = context.get_value_type(vector).as_pointer()
+    return builder.bitcast(builder.gep(array.data, [offset]), pointer)
+
+
+def _arithmetic(name: str, builder: Any, a: _Code, b: _Code) -> _Code:
+    if isinstance(a.type.element, ir.IntType):
+        return getattr(builder, name)(a, b)
+    return getattr(builder, f"f{name}")(a, b, flags=_FAST)
+
+
+def _compare(symbol: str, builder: Any, a: _Code, b: _Code) -> _Code:
+    if isinstance(a.type.element, ir.IntType):
+        return builder.icmp_signed(symbol, a, b)
+    return builder.fcmp_ordered(symbol, a, b, flags=_FAST)
+
+
+def _pick(symbol: str, builder: Any, a: _Code, b: _Code) -> _Code:
+    return builder.select(_compare(symbol, builder, a, b), a, b)
+
+
+@_instruction
+def load(typing: Any, array: _Type, index: _Type, width: _Type) -> Any:
+    """Read `width` elements from ``array[index]`` on. Nothing checks the bounds."""
+    vector = _VectorType(array.dtype, width.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
+        address = _address(context, builder, signature.args, values, vector)
+        return builder.load(address, align=array.dtype.bitwidth // 8)
+
+    return (vector(array, index, width), emit) if array.layout == "C" else None
+
+
+@_instruction
+def store(typing: Any, array: _Type, index: _Type, vector: _Type) -> Any:
+    """Write a vector from ``array[index]`` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: _Code) -> None:
+        address = _address(context, builder, signature.args, values, vector)
+        builder.store(values[2], address, align=array.dtype.bitwidth // 8)
+
+    fits = array.layout == "C" and array.dtype == vector.dtype
+    return (types.none(array, index, vector), emit) if fits else None
+
+
+@_instruction
+def spread(typing: Any, scalar: _Type, width: _Type) -> Any:
+    """Repeat a scalar."""
+    vector = _VectorType(types.unliteral(scalar), width.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
+        return _widen(context, builder, values[0], scalar, vector)
+
+    return vector(scalar, width), emit
+
+
+@_instruction
+def where(typing: Any, flags: _Type, a: _Type, b: _Type) -> Any:
+    """Take `a` where the flags are set, and `b` elsewhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
+        choices = _operands(context, builder, (a, b), values[1:])
+        return builder.select(values[0], *choices)
+
+    vector: _Type = _first_vector(a, b)
+    return vector(flags, a, b), emit
+
+
+@_instruction
+def absolute(typing: Any, vector: _Type) -> Any:
+    """Clear the signs of floats."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
+        size = vector.dtype.bitwidth
+        whole = ir.VectorType(ir.IntType(size), vector.width)
+        unsigned = builder.and_(
+            builder.bitcast(values[0], whole), whole(2 ** (size - 1) - 1)
+        )
+        return builder.bitcast(unsigned, values[0].type)
+
+    return vector(vector), emit
+
+
+@_instruction
+def bits(typing: Any, flags: _Type) -> Any:
+    """Pack up to 64 flags into an integer, the first one lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
+        packed = builder.bitcast(values[0], ir.IntType(flags.width))
+        return builder.zext(packed, ir.IntType(64))
+
+    return types.int64(flags), emit
+
+
+@_instruction
+def lowest_bit(typing: Any, mask: _Type) -> Any:
+    """Return the position of the lowest one in an integer that is not zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
+        return builder.cttz(values[0], ir.IntType(1)(1))
+
+    return types.uint64(types.int64), emit
+
+
+def _between(combine: _Builder) -> Callable[..., Any]:
+    """Make a function that combines two vectors, element by element."""
+
+    def between(typing: Any, a: _Type, b: _Type) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
+            return combine(builder, *_operands(context, builder, (a, b), values))
+
+        vector: _Type = _first_vector(a, b)
+        return vector(a, b), emit
+
+    return _instruction(between)
+
+
+def _within(combine: _Builder) -> Callable[..., Any]:
+    """Make a function that reduces a vector to a scalar, by halving it."""
+
+    def within(typing: Any, vector: _Type) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
+            (rest,) = values
+            while half := rest.type.count // 2:
+                part = ir.VectorType(_INT, half)
+                low, high = (
+                    builder.shuffle_vector(rest, rest, part(list(range(i, i + half))))
+                    for i in (0, half)
+                )
+                rest = combine(builder, low, high)
+            return builder.extract_element(rest, _INT(0))
+
+        return vector.dtype(vector), emit
+
+    return _instruction(within)
+
+
+def _define(function: Any, build: _Builder, *, flags: bool = False) -> None:
+    """Teach numba an operator on two vectors, or on a vector and a scalar."""
+
+    def typer(a: _Type, b: _Type) -> _Type:
+        vector = _first_vector(a, b)
+        return _VectorType(types.boolean, vector.width) if vector and flags else vector
+
+    def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
+        return build(builder, *_operands(context, builder, signature.args, values))
+
+    type_callable(function)(lambda context: typer)
+    for other in (_VectorType, types.Number):
+        lower_builtin(function, _VectorType, other)(emit)
+    lower_builtin(function, types.Number, _VectorType)(emit)
+
+
+minimum, least = _between(partial(_pick, "<")), _within(partial(_pick, "<"))
+maximum, greatest = _between(partial(_pick, ">")), _within(partial(_pick, ">"))
+add_up = _within(partial(_arithmetic, "add"))
+
+for _name in ("add", "sub", "mul", "and_", "or_"):
+    _define(getattr(operator, _name), partial(_arithmetic, _name))
+    _define(getattr(operator, f"i{_name.rstrip('_')}"), partial(_arithmetic, _name))
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "eq": "==", "ne": "!="}.items():
+    _define(getattr(operator, _name), partial(_compare, _sign), flags=True)
