@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -111,8 +112,9 @@ class Subsets(Batch):
     def from_masks(cls, masks: Array) -> Self:
         """Batch the subsets that the rows of a boolean matrix mark."""
         sizes = masks.sum(axis=1)
-        table = np.full((len(masks), sizes.max()), -1, dtype=np.intp)
-        table[np.arange(table.shape[1]) < sizes[:, None]] = np.nonzero(masks)[1]
+        inside = np.arange(sizes.max()) < sizes[:, None]
+        table = np.full(inside.shape, -1)
+        table[inside] = np.flatnonzero(masks) % masks.shape[1]
         return cls(NOTHING, table)
 
     def subset(self, index: int) -> Array:
@@ -120,11 +122,15 @@ class Subsets(Batch):
         return members[members >= 0]
 
     def sizes(self) -> Array:
-        sizes: Array = (self.items >= 0).sum(axis=1)
-        return sizes
+        return self._sizes
 
     def table(self) -> Array:
         return self.items
+
+    @cached_property
+    def _sizes(self) -> Array:
+        sizes: Array = (self.items >= 0).sum(axis=1)
+        return sizes
 
 
 def as_masks(table: Array, n_features: int) -> Array:

@@ -47,7 +47,7 @@ def _ratio(numerator: Array, denominator: Array) -> Array:
 
 
 def _hits(counts: Array) -> Array:
-    return np.diagonal(counts, axis1=1, axis2=2)
+    return counts.diagonal(axis1=1, axis2=2)
 
 
 def _support(counts: Array, truth: Array) -> Array:

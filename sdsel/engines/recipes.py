@@ -23,7 +23,7 @@ Recipes = Mapping[type, Mapping[str, Rule]]
 
 def one_of(*values: object) -> Rule:
     """Accept these values only."""
-    return lambda value: np.ndim(value) == 0 and value in values
+    return lambda value: (value is None or np.isscalar(value)) and value in values
 
 
 def between(low: float, high: float = np.finfo(float).max) -> Rule:
@@ -60,6 +60,13 @@ def require_recipe(estimator: Estimator, recipes: Recipes) -> None:
             raise Unsupported(
                 f"{type(estimator).__name__} has no fast engine with {name}={value!r}"
             )
+
+
+def is_flat(estimator: Estimator) -> bool:
+    """Tell whether an estimator holds only plain values, and so no other estimator."""
+    return all(
+        value is None or np.isscalar(value) for value in vars(estimator).values()
+    )
 
 
 def split_scalers(estimator: Estimator) -> tuple[list[Estimator], Estimator]:

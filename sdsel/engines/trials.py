@@ -1,5 +1,6 @@
 """Fitting and scoring an estimator on one subset, as scikit-learn would."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,7 @@ from sdsel.core.tables import take_columns
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.engines.base import Job
 from sdsel.engines.folds import Rows
+from sdsel.engines.recipes import is_flat
 
 _Method = Callable[[Any, Table], Array]
 
@@ -51,7 +53,9 @@ class EstimatorTrials:
     ) -> tuple[Estimator, Table]:
         """Return the fitted model and the validation data to give it."""
         # Some models depend on the order of columns, so use that of ``transform``.
-        model, subset = clone(self.job.estimator), np.sort(subset)
+        subset, template = np.sort(subset), self.job.estimator
+        # The template is a clone already, and cloning takes a twentieth of a small fit.
+        model = copy.copy(template) if is_flat(template) else clone(template)
         with config_context(skip_parameter_validation=self._parameters_passed):
             model.fit(take_columns(train.X, subset), train.y, **train.fit_params)
         self._parameters_passed = True

@@ -1,13 +1,15 @@
 """Remembering scores, for the searches that come back to a subset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 
 import numpy as np
 
 from sdsel.core.batches import Additions, Batch, Prefixes, Removals
+from sdsel.core.types import Array
 from sdsel.evaluation.scores import Scores
 
-#: About 200 MB. Only engines for which scoring again is cheap ever get this far.
+#: About 150 MB. Only engines for which scoring again is cheap ever get this far.
 _MOST_SUBSETS = 1_000_000
 
 
@@ -19,36 +21,49 @@ class Memo:
     """
 
     def __init__(self, n_units: int) -> None:
-        bits = np.random.default_rng(0).integers(
-            0, 2**64, (n_units + 1, 2), dtype=np.uint64
-        )
-        bits[-1] = 0  # for the padding of tables
-        self._bits = bits
-        self._known: dict[bytes, tuple[float, float]] = {}
+        self._bits = _draw_bits(n_units)
+        #: Each subset's column in `_scores`, which holds its mean and spread.
+        self._known: dict[bytes, int] = {}
+        self._scores = np.empty((2, 0))
 
     def complete(self, batch: Batch, evaluate: Callable[[Batch], Scores]) -> Scores:
         """Score a batch, and evaluate only the subsets that are new."""
-        keys = self._keys(batch)
-        first_at = {key: i for i, key in reversed(list(enumerate(keys)))}
-        new = sorted(i for key, i in first_at.items() if key not in self._known)
-        found = {}
-        if new:
-            scores = evaluate(batch[np.array(new)])
-            pairs = zip(scores.mean.tolist(), scores.std.tolist(), strict=True)
-            found = dict(zip((keys[i] for i in new), pairs, strict=True))
-        if len(self._known) < _MOST_SUBSETS:
-            self._known |= found
+        keys, known = self._keys(batch), self._known
+        if len(known) > _MOST_SUBSETS:
+            known.clear()
+        new = {key: i for i, key in enumerate(keys) if key not in known}
         if len(new) == len(batch):
-            return scores
-        mean, std = np.array([found.get(key) or self._known[key] for key in keys]).T
-        return Scores(batch, mean, std)
+            return self._store(new, evaluate(batch))
+        if new:
+            self._store(new, evaluate(batch[np.array(list(new.values()))]))
+        scores = self._scores.take(list(map(known.__getitem__, keys)), axis=1)
+        return Scores(batch, scores[0], scores[1])
+
+    def _store(self, keys: Iterable[bytes], scores: Scores) -> Scores:
+        start, stop = len(self._known), len(self._known) + len(scores)
+        if stop > self._scores.shape[1]:
+            self._scores = np.concatenate([self._scores, np.empty((2, stop))], axis=1)
+        self._scores[0, start:stop], self._scores[1, start:stop] = (
+            scores.mean,
+            scores.std,
+        )
+        self._known.update(zip(keys, range(start, stop), strict=True))
+        return scores
 
     def _keys(self, batch: Batch) -> list[bytes]:
-        combine = np.bitwise_xor
+        combine, bits_of = np.bitwise_xor, partial(self._bits.take, axis=0)
         if isinstance(batch, Additions | Removals):
-            bits = combine.reduce(self._bits[batch.base]) ^ self._bits[batch.items]
+            bits = combine.reduce(bits_of(batch.base)) ^ bits_of(batch.items)
         elif isinstance(batch, Prefixes):
-            bits = combine.accumulate(self._bits[batch.base])[batch.items - 1]
+            bits = combine.accumulate(bits_of(batch.base))[batch.items - 1]
         else:
-            bits = combine.reduce(self._bits[batch.items.T])
-        return list(np.ascontiguousarray(bits).view("V16")[:, 0].tolist())
+            bits = combine.reduce(bits_of(batch.items.T))
+        keys: list[bytes] = bits.view("V16").ravel().tolist()
+        return keys
+
+
+@lru_cache(maxsize=1)
+def _draw_bits(n_units: int) -> Array:
+    bits = np.random.default_rng(0).integers(0, 2**64, (n_units + 1, 2), np.uint64)
+    bits[-1] = 0  # for the padding of tables
+    return bits

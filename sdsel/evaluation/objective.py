@@ -9,7 +9,7 @@ from sklearn.exceptions import FitFailedWarning
 
 from sdsel.core.batches import Batch
 from sdsel.core.messages import warn
-from sdsel.core.types import Array, Estimator
+from sdsel.core.types import Estimator
 from sdsel.engines.base import Engine
 from sdsel.evaluation.callbacks import Tasks
 from sdsel.evaluation.memo import Memo
@@ -60,17 +60,15 @@ class Objective:
 
     def choose(self, sizes: range, parsimony: float | str = 0.0) -> Scores | None:
         """Return the smallest subset within `parsimony` of the best of these sizes."""
-        known = [size for size in self._leaders if size in sizes]
-        if not known:
+        leading = self._leading_scores[sizes.start : sizes.stop]
+        if (top := leading.max()) == -np.inf:
             return None
         if parsimony == "1se":
             best = self.choose(sizes)
             assert best is not None
             parsimony = best.std[0] / np.sqrt(self.n_splits - 1)
-        floor = self._leading_scores[known].max() - float(parsimony) - TIE
-        scores, index = self._leaders[
-            min(k for k in known if self._leading_scores[k] >= floor)
-        ]
+        good = (leading >= top - float(parsimony) - TIE) & (leading > -np.inf)
+        scores, index = self._leaders[sizes[good.argmax()]]
         return scores[index : index + 1]
 
     def raise_failure(self) -> NoReturn:
@@ -101,8 +99,9 @@ class Objective:
         self.n_splits = per_split.shape[1]
         with np.errstate(invalid="ignore"):
             mean = per_split.sum(axis=1) / self.n_splits
-            std = per_split.std(axis=1) if self.n_splits > 1 else mean - mean
-        failed = np.flatnonzero(np.isnan(mean))
+            deviations = per_split - mean[:, None]
+            std = np.sqrt(np.vecdot(deviations, deviations) / self.n_splits)
+        (failed,) = np.isnan(mean).nonzero()
         if len(failed):
             self._last_failure = batch.subset(failed[0])
         self.n_failed += len(failed)
@@ -111,20 +110,18 @@ class Objective:
         return self.evaluations[-1]
 
     def _update_leaders(self, scores: Scores) -> None:
-        sizes, top = scores.batch.sizes(), np.full_like(self._leading_scores, np.nan)
-        np.fmax.at(top, sizes, scores.mean)
-        top = top[sizes]
-        improved = (scores.mean >= top - TIE) & (
-            top > self._leading_scores[sizes] + TIE
-        )
-        winners: Array = np.flatnonzero(improved)[
-            ::-1
-        ]  # the first of equals comes last
-        for size, index in dict(
-            zip(sizes[winners].tolist(), winners, strict=True)
-        ).items():
-            self._leaders[size] = scores, index
-            self._leading_scores[size] = scores.mean[index]
+        sizes, mean = scores.batch.sizes(), scores.mean
+        top = self._leading_scores.copy()
+        np.fmax.at(top, sizes, mean)
+        improved = top > self._leading_scores + TIE
+        (winners,) = (improved[sizes] & (mean >= top[sizes] - TIE)).nonzero()
+        winners = winners[::-1]  # the first of equals comes last
+        firsts = dict(zip(sizes[winners].tolist(), winners.tolist(), strict=True))
+        for size, index in firsts.items():
+            self._leaders[size], self._leading_scores[size] = (
+                (scores, index),
+                mean[index],
+            )
 
 
 @contextmanager

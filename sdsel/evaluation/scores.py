@@ -1,5 +1,6 @@
 """Scored subsets, and the rule for ties between them."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -38,26 +39,26 @@ class Scores:
 
     def best(self) -> "Scores":
         """Keep the highest score, and of equals the smallest subset, then the first."""
-        equals = np.flatnonzero(self.mean >= np.fmax.reduce(self.mean) - TIE)
-        if len(equals) > 1:
-            equals = equals[np.argmin(self.batch[equals].sizes()) :]
-        index = equals[0] if len(equals) else 0
+        (equals,) = (self.mean >= np.fmax.reduce(self.mean) - TIE).nonzero()
+        index = equals[self.batch.sizes()[equals].argmin()] if len(equals) else 0
         return self[index : index + 1]
 
     def ranking(self) -> Array:
         """Order all subsets by the same rule, failures last."""
-        order = np.argsort(-self.mean)
-        descending = np.nan_to_num(self.mean[order], nan=np.finfo(float).min / 2)
-        tiers = np.cumsum(np.diff(descending, prepend=descending[0]) < -TIE)
-        return order[np.lexsort((order, self.batch.sizes()[order], tiers))]
+        losses = -np.fmax(self.mean, -np.inf)
+        order, tiers = losses.argsort(), np.zeros(len(self), dtype=np.intp)
+        ascending = losses[order]
+        tiers[order[1:]] = (ascending[1:] > ascending[:-1] + TIE).cumsum()
+        return np.lexsort((self.batch.sizes(), tiers))
 
     def beats(self, other: "Scores") -> bool:
         """Tell whether the first subset is better than another's, by the same rule."""
-        if np.isnan(other.score):
-            return not np.isnan(self.score)
-        if abs(self.score - other.score) <= TIE:
+        ours, theirs = self.score, other.score
+        if math.isnan(theirs):
+            return not math.isnan(ours)
+        if abs(ours - theirs) <= TIE:
             return len(self.subset) < len(other.subset)
-        return self.score > other.score
+        return ours > theirs
 
 
 def best_of(candidates: Iterable[Scores]) -> Scores | None:

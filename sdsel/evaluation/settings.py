@@ -14,7 +14,7 @@ from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_whole, require
 from sdsel.core.tables import as_numbers
 from sdsel.core.types import Estimator, Seed, Table
-from sdsel.engines.recipes import split_scalers
+from sdsel.engines.recipes import is_flat, split_scalers
 
 
 def score_attributes(score: float, scoring: object) -> dict[str, float]:
@@ -41,12 +41,16 @@ def resolve_estimator(estimator: Estimator, random_state: Seed) -> Estimator:
     if estimator is None:
         return KNeighborsClassifier(n_neighbors=1)
     estimator = clone(estimator)
+    if random_state is None or (
+        is_flat(estimator) and "random_state" not in vars(estimator)
+    ):
+        return estimator
     unseeded = [
         name
         for name, value in estimator.get_params().items()
         if value is None and name.rpartition("__")[2] == "random_state"
     ]
-    if unseeded and random_state is not None:
+    if unseeded:
         estimator.set_params(**dict.fromkeys(unseeded, draw_seed(random_state)))
     return estimator
 
@@ -138,7 +142,7 @@ def _prepares_its_input(estimator: Estimator) -> bool:
     if estimator is None:
         return False
     _, model = split_scalers(estimator)
-    return any(
+    return not is_flat(model) and any(
         isinstance(part, Pipeline) for part in (model, *model.get_params().values())
     )
 

@@ -47,10 +47,13 @@ def _breed(
     ranked: Array, count: int, space: Space, random: np.random.Generator
 ) -> Array:
     """Cross pairs of parents unit by unit, then flip one unit on average."""
-    entrants = random.integers(len(ranked), size=(2, count, _TOURNAMENT))
-    mothers, fathers = ranked[entrants.min(axis=2)]
-    children: Array = np.where(random.random(mothers.shape) < 0.5, mothers, fathers)
-    children ^= random.random(children.shape) < 1 / space.n_units
+    entrants = random.integers(len(ranked), size=(_TOURNAMENT, 2, count))
+    mothers, fathers = ranked[entrants.min(axis=0)]
+    # The whole part of a draw picks the parent, and its fraction the flip.
+    draws = 2 * random.random(mothers.shape)
+    paternal = draws >= 1
+    children: Array = mothers ^ (paternal & (mothers ^ fathers))
+    children ^= draws - paternal < 1 / space.n_units
     children[:, space.fixed] = True
     return children
 
@@ -58,8 +61,10 @@ def _breed(
 def _resize(masks: Array, space: Space, random: np.random.Generator) -> Array:
     """Add or drop random units of the subsets whose size is not allowed."""
     sizes = masks.sum(axis=1)
-    allowed = sizes.clip(space.sizes[0], space.sizes[-1])
-    wrong = sizes != allowed
+    allowed = np.minimum(np.maximum(sizes, space.sizes[0]), space.sizes[-1])
+    (wrong,) = (sizes != allowed).nonzero()
+    if not len(wrong):
+        return masks
     # Fixed units rank first, then members, then the rest, each in random order.
     priority = masks[wrong] + random.random(masks[wrong].shape)
     priority[:, space.fixed] = 2

@@ -22,4 +22,6 @@ def individual(objective: Objective, space: Space) -> Search:
 
 def fixed_first(space: Space, ranking: Array) -> Array:
     """Move the fixed units to the front of a ranking."""
-    return np.concatenate([space.fixed, ranking[~np.isin(ranking, space.fixed)]])
+    free = np.ones(space.n_units, dtype=bool)
+    free[space.fixed] = False
+    return np.concatenate([space.fixed, ranking[free[ranking]]])

@@ -26,7 +26,7 @@ def make_record(run: Run, *, has_error: bool) -> Record:
     def pack(move: str, scores: Scores) -> tuple[Any, ...]:
         batch = scores.batch
         # With one split, the spread is not worth storing.
-        std = scores.std.copy() if (scores.std > 0).any() else None
+        std = scores.std.copy() if run.objective.n_splits > 1 else None
         positions = batch.base.astype(dtype), batch.items.astype(dtype)
         return move, type(batch).__name__, *positions, scores.mean.copy(), std
 

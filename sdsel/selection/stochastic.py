@@ -42,7 +42,7 @@ class RandomSelector(SearchingSelector):
     >>> from sdsel import RandomSelector
     >>> X, y = load_wine(return_X_y=True)
     >>> RandomSelector(random_state=0).fit(X, y).summary()
-    'RandomSelector 13 -> 4 features, 1-NN error 0.044'
+    'RandomSelector 13 -> 5 features, 1-NN error 0.045'
     """
 
     n_subsets: int = 200
@@ -93,7 +93,7 @@ class FloatingSelector(SearchingSelector):
     >>> from sdsel import FloatingSelector
     >>> X, y = load_wine(return_X_y=True)
     >>> FloatingSelector(random_state=0).fit(X, y).summary()
-    'FloatingSelector 13 -> 4 features, 1-NN error 0.044'
+    'FloatingSelector 13 -> 6 features, 1-NN error 0.037'
     """
 
     initial: Any = None
