@@ -1,7 +1,5 @@
 """How good each search's choice is, on rows that it never saw."""
 
-from functools import partial
-
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn.ensemble import RandomForestClassifier
@@ -25,7 +23,7 @@ REPEATS, REPEATS_IF_SMALL = 4, 10
 
 
 def methods(n_features, seed):
-    """Return the selectors to compare, at their defaults unless the data is wide."""
+    """Return the selectors to compare. Ours are at their defaults."""
     searches = {
         "individual": sdsel.IndividualSelector,
         "random": sdsel.RandomSelector,
@@ -39,9 +37,6 @@ def methods(n_features, seed):
     }
     # scikit-learn's default, half of the features, would take days on the wide sets.
     limits = {} if n_features <= 60 else {"tol": 1e-4}
-    if limits:
-        searches["floating"] = partial(sdsel.FloatingSelector, max_sweeps=2)
-        searches["SFFS"] = partial(sdsel.SequentialFloatingSelector, patience=20)
     return {
         "all features": sdsel.ManualSelector(),
         **{name: cls and cls(random_state=seed) for name, cls in searches.items()},

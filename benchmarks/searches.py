@@ -122,6 +122,11 @@ class Contest:
             same = np.array_equal(theirs.transform(self.X), ours.transform(self.X))
         if same:
             return "same result"
+        if (
+            isinstance(theirs, GridSearchCV)
+            and theirs.estimator[0].svd_solver == "auto"
+        ):
+            return "differs, as that solver is randomised"
         return "differs on ties" if self._meets_ties(ours) else "DIFFERS"
 
     def _meets_ties(self, ours):
@@ -194,24 +199,21 @@ def linear(data):
 def pcacv(data):
     """PCACV against a grid search over the sizes."""
     half = sdsel.HoldOut(0.5, n_repeats=1, random_state=0)
-    yield partial(
-        _pcacv, Contest(data, "phoneme", LinearDiscriminantAnalysis(), "LDA", half)
-    )
+    contest = Contest(data, "phoneme", LinearDiscriminantAnalysis(), "LDA", half)
+    yield partial(_pcacv, contest, "auto", 200)
+    yield partial(_pcacv, contest, "covariance_eigh", None)
 
 
-def _pcacv(contest):
+def _pcacv(contest, solver, target):
     def grid(n_jobs):
-        # The default solver would be randomised here: slower, and not exact.
-        pca = decomposition.PCA(svd_solver="covariance_eigh")
-        pipeline = make_pipeline(pca, contest.estimator)
+        pca = decomposition.PCA(svd_solver=solver, random_state=0)
         sizes = {"pca__n_components": range(1, contest.X.shape[1] + 1)}
-        return GridSearchCV(pipeline, sizes, n_jobs=n_jobs, **contest.settings).fit(
-            contest.X, contest.y
-        )
+        pipeline = make_pipeline(pca, contest.estimator)
+        search = GridSearchCV(pipeline, sizes, n_jobs=n_jobs, **contest.settings)
+        return search.fit(contest.X, contest.y)
 
-    return contest.race(
-        "PCACV", contest.runner(sdsel.PCACV), 200, {"GridSearchCV": grid}
-    )
+    work, run = f"PCACV against svd_solver={solver}", contest.runner(sdsel.PCACV)
+    return contest.race(work, run, target, {"GridSearchCV": grid})
 
 
 def other_searches(data):

@@ -109,13 +109,15 @@ def _pick(symbol: str, builder: Any, a: _Code, b: _Code) -> _Code:
 @_instruction
 def load(typing: Any, array: _Type, index: _Type, width: _Type) -> Any:
     """Read `width` elements from ``array[index]`` on. Nothing checks the bounds."""
+    if array.layout != "C" or not isinstance(width, types.IntegerLiteral):
+        return None
     vector = _VectorType(array.dtype, width.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
         address = _address(context, builder, signature.args, values, vector)
         return builder.load(address, align=array.dtype.bitwidth // 8)
 
-    return (vector(array, index, width), emit) if array.layout == "C" else None
+    return vector(array, index, width), emit
 
 
 @_instruction

@@ -62,8 +62,8 @@ def warn_if_untransformed(X: Table, X_val: Table) -> None:
     if np.mean(outside | squeezed) > 0.5:
         warn(
             "X_val lies far outside the range of X, or on another scale, in most "
-            "columns. A Pipeline transforms X_val only with metadata routing on and "
-            "transform_input=['X_val']."
+            "columns. A Pipeline transforms X_val only with metadata routing on and, "
+            "before scikit-learn 1.10, transform_input=['X_val']."
         )
 
 

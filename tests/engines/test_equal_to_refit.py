@@ -150,8 +150,8 @@ def test_no_rounding_builds_up_over_hundreds_of_updates(model, scoring, search):
 
 @pytest.mark.parametrize("model", [LDA(), QDA(), GaussianNB(), RidgeClassifier()])
 @pytest.mark.parametrize("scoring", ["accuracy", "roc_auc"])
-def test_several_blocks_of_validation_rows(model, scoring):
-    X, y = awkward("plain", 9000, 4, 2, seed=0)
+def test_validation_rows_in_several_tasks(model, scoring):
+    X, y = awkward("plain", 30_000, 4, 2, seed=0)
     for search in SEARCHES[:4]:
         assert_equal_to_refit(
             quick(search, model, scoring=scoring, cv=splits_of(X, y, 1), n_jobs=2),
@@ -159,6 +159,20 @@ def test_several_blocks_of_validation_rows(model, scoring):
             y,
             most=4,
         )
+
+
+@pytest.mark.parametrize(
+    "model", [LDA(), QDA(reg_param=0.5), RidgeClassifier(), GaussianNB()]
+)
+def test_more_classes_and_columns_than_a_vector_and_more_subsets_than_a_plan(model):
+    X, y = awkward("plain", 2000, 40, 35, seed=0)
+    X, y = (X, y % 3) if isinstance(model, QDA) else (X, y)
+    common = {"scoring": "accuracy", "cv": splits_of(X, y, 1)}
+    for selector in (
+        sdsel.RandomSelector(model, n_subsets=400, random_state=0, **common),
+        sdsel.BackwardSelector(model, max_steps=10, **common),
+    ):
+        assert_equal_to_refit(selector, X, y, most=12)
 
 
 @pytest.mark.parametrize("model", [LDA(), QDA(reg_param=0.5), Ridge(), GaussianNB()])
