@@ -33,7 +33,7 @@ def kernel(function: _F) -> _F:
     # numba's cache watches only the kernel's own file. Naming the kernel after its
     # whole folder makes it notice a change to a helper or a layout too.
     sources = sorted(Path(inspect.getfile(function)).parent.glob("*.py"))
-    sources.append(Path(__file__).with_name("vectors.py"))
+    sources += [Path(__file__), Path(__file__).with_name("vectors.py")]
     function.__qualname__ += f"_{zlib.crc32(b''.join(map(Path.read_bytes, sources))):x}"
     try:
         return cast(_F, numba.njit(cache=True, **_OPTIONS)(function))

@@ -12,11 +12,16 @@ MEMORY_BUDGET = 256 * 2**20
 _CACHE_LINE = 64
 
 
+def count_blocks(count: int, size: int) -> int:
+    """Return how many blocks of some size hold `count` elements."""
+    return -(-count // size)
+
+
 def blocks(count: int, size: int) -> list[slice]:
     """Cut ``range(count)`` into near-equal slices of at most `size` (at least 1)."""
     if 0 < count <= size:
         return [slice(0, count)]
-    n_blocks = -(-count // max(size, 1))
+    n_blocks = count_blocks(count, max(size, 1))
     return [
         slice(count * i // n_blocks, count * (i + 1) // n_blocks)
         for i in range(n_blocks)

@@ -2,7 +2,7 @@
 
 A compiler vectorises a loop through memory, and only if it can prove that safe. These
 values stay in registers, and LLVM fits them to whatever processor it runs on. They
-take ``+ - * & |`` and comparisons, and a scalar beside a vector is spread over it.
+take ``+ - * & | < <= > == !=``, and a scalar beside a vector is spread over it.
 """
 
 import operator

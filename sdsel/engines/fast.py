@@ -6,15 +6,16 @@ from typing import ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from sdsel.core.batches import Batch
-from sdsel.core.limits import MEMORY_BUDGET, blocks
+from sdsel.core.limits import MEMORY_BUDGET, blocks, count_blocks
 from sdsel.core.metrics import Metric, Needs
 from sdsel.core.tables import dense_floats
 from sdsel.core.threads import Threads
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Table
 from sdsel.engines.base import Engine, Job, Unsupported
 from sdsel.engines.recipes import Recipes, apply_scalers, split_scalers
 from sdsel.engines.refit import RefitEngine
 from sdsel.engines.trials import EstimatorTrials
+from sdsel.engines.wild import blank_wild_columns
 
 #: The most numbers in one work array. Several are alive on each thread.
 WORK_CELLS = MEMORY_BUDGET // 8 // 16
@@ -68,6 +69,7 @@ class FastEngine(Engine):
         self.threads = Threads(job.n_jobs)
         self._job = job
         self._refit: RefitEngine | None = None
+        self._wild: set[int] = set()
         self._kept: dict[int, FoldModel] = {}
         # Keep a few copies of the data, and as many more as fit the budget.
         self._n_kept = 5 + MEMORY_BUDGET // (16 * math.prod(job.folds.rows.X.shape))
@@ -79,9 +81,18 @@ class FastEngine(Engine):
     def fold_arrays(self, index: int) -> FoldArrays:
         """Return one fold as the final estimator would see it."""
         train, validation = self.folds[index]
-        X, X_val = dense_floats(train.X), dense_floats(validation.X)
-        X, X_val = map(dense_floats, apply_scalers(self.scalers, X, X_val))
+        X, X_val = self.tame(train.X, validation.X)
+        if self.scalers:
+            X, X_val = self.tame(*apply_scalers(self.scalers, X, X_val))
         return FoldArrays(X, train.truth, X_val, validation.truth)
+
+    def tame(self, train: Table, validation: Table) -> tuple[Array, Array]:
+        """Return arrays that kernels can take, and leave wild columns to a refit."""
+        X = dense_floats(train)
+        X_val = X if validation is train else dense_floats(validation)
+        X, X_val, wild = blank_wild_columns(X, X_val)
+        self._wild.update(wild.nonzero()[0].tolist())
+        return X, X_val
 
     def require_two_classes(self) -> None:
         """Leave splits with one class, or one row a class, to the estimator."""
@@ -103,7 +114,7 @@ class FastEngine(Engine):
         """Cut the work on some subsets into parts, enough to keep idle threads busy."""
         if self.threads.idle and (weight := self._weigh(n_subsets)) >= 1:
             n_parts = self.threads.count * min(1 + int(weight / 4), _MOST_PARTS)
-            most = min(most, -(-count // n_parts))
+            most = min(most, count_blocks(count, n_parts))
         return blocks(count, most)
 
     def score(self, batch: Batch) -> Array:
@@ -119,6 +130,8 @@ class FastEngine(Engine):
 
         panels = range(len(self.panels))
         self.threads.map(score_panel, panels, parallel=self.worth_threads(len(batch)))
+        if self._wild:
+            verdicts[np.isin(batch.table(), list(self._wild)).any(axis=1)] = DOUBTFUL
         if verdicts.any():
             worst = verdicts.max(axis=1)
             scores[worst == FAILED] = np.nan

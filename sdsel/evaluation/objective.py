@@ -39,7 +39,7 @@ class Objective:
         self._last_failure = np.zeros(1, dtype=np.intp)
 
     def remember(self) -> None:
-        """Never score a subset twice from now on. A search that could calls this."""
+        """Keep scores from now on, for a search that comes back to subsets."""
         self._memo = self._memo or Memo(len(self.units))
 
     def score(self, batch: Batch, *, contend: bool = True) -> Scores:

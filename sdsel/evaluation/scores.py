@@ -49,7 +49,7 @@ class Scores:
         order, tiers = losses.argsort(), np.zeros(len(self), dtype=np.intp)
         ascending = losses[order]
         tiers[order[1:]] = (ascending[1:] > ascending[:-1] + TIE).cumsum()
-        return np.lexsort((self.batch.sizes(), tiers))
+        return np.lexsort((self.batch.sizes(), tiers, np.isnan(self.mean)))
 
     def beats(self, other: "Scores") -> bool:
         """Tell whether the first subset is better than another's, by the same rule."""

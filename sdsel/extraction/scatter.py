@@ -23,10 +23,15 @@ class Tall:
         #: Each column's sum of squares, and how much of it had to cancel.
         self.squares: Array = self._scatter.diagonal().clip(min=0)
         self.drift: Array = cancelled.diagonal()
+        self._scale = np.ones(X.shape[1])
 
-    def eigenpairs(self, scale: Array) -> tuple[Array, Array]:
+    def rescale(self, scale: Array) -> None:
+        """Multiply the columns by some factors."""
+        self._scale = scale
+
+    def eigenpairs(self) -> tuple[Array, Array]:
         """Return the squares along the axes, descending, and a vector for each."""
-        varying = scale > 0
+        scale, varying = self._scale, self._scale > 0
         scaled = self._scatter * scale * scale[:, None]
         values, vectors = np.linalg.eigh(scaled[varying][:, varying])
         axes = np.zeros((len(values), len(scale)))
@@ -37,14 +42,14 @@ class Tall:
         """Turn some leading eigenpairs into axes."""
         return vectors
 
-    def root(self, scale: Array) -> Array:
+    def root(self) -> Array:
         """Return a small matrix with the singular values and axes of the rows."""
         # A leading column of ones takes up whatever rounding has left of the mean.
-        triangle: Any = np.empty((0, len(scale) + 1))
-        for _, block in centred_blocks(self.X, self.mean, 4 * len(scale)):
+        triangle: Any = np.empty((0, len(self.mean) + 1))
+        for _, block in centred_blocks(self.X, self.mean, 4 * len(self.mean)):
             rows = np.column_stack([np.ones(len(block)), block])
             triangle = np.linalg.qr(np.concatenate([triangle, rows]), mode="r")
-        return np.asarray(triangle[1:, 1:] * scale)
+        return np.asarray(triangle[1:, 1:] * self._scale)
 
     def extents(self, directions: Array) -> Array:
         """Return the rows' sum of squares along each direction, without cancelling."""
@@ -64,10 +69,13 @@ class Wide:
         self.mean = self.origin = offset + X[0]
         self.squares, self.drift = sums_of_squares(self._centred), np.zeros(X.shape[1])
 
-    def eigenpairs(self, scale: Array) -> tuple[Array, Array]:
-        """Scale the copy, and return as `Tall.eigenpairs` does."""
+    def rescale(self, scale: Array) -> None:
+        """Multiply the columns by some factors."""
         if (scale != 1).any():
             self._centred *= scale
+
+    def eigenpairs(self) -> tuple[Array, Array]:
+        """Return the squares along the axes, descending, and a vector for each."""
         values, vectors = np.linalg.eigh(self._centred @ self._centred.T)
         return values[::-1], vectors.T[::-1]
 
@@ -75,8 +83,8 @@ class Wide:
         """Turn some leading eigenpairs into axes."""
         return np.asarray((vectors / np.sqrt(values)[:, None]) @ self._centred)
 
-    def root(self, scale: Array) -> Array:
-        """Return the scaled copy."""
+    def root(self) -> Array:
+        """Return a matrix with the singular values and axes of the rows."""
         return self._centred
 
 

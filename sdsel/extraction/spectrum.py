@@ -74,6 +74,7 @@ def decompose(
     scale = varying / (np.sqrt(np.where(varying, squares, 1)) if standardise else 1.0)
     noise *= scale * (1 + np.sqrt(X.shape[1] / len(X)))
 
+    rows.rescale(scale)
     finder = _AxisFinder(rows, len(X), scale, noise, count)
     values, axes, lost = finder.by_squaring() or finder.by_svd()
     names = [labels[j] if labels else j for j in np.flatnonzero(lost & (squares > 0))]
@@ -98,7 +99,7 @@ class _AxisFinder:
         self.own = rows.squares * scale**2
         self.total = float(self.own.sum())
         self.most = min(n_rows - 1, int(np.count_nonzero(scale)))
-        self.values, self.vectors = rows.eigenpairs(scale)
+        self.values, self.vectors = rows.eigenpairs()
         #: Below this length, an axis is lost in the rounding of our own arithmetic.
         self.floor = 8 * _EPS * np.sqrt(max(n_rows, len(scale)) * abs(self.values[0]))
 
@@ -117,7 +118,7 @@ class _AxisFinder:
 
     def by_svd(self) -> tuple[Array, Array, Array]:
         """Decompose the rows themselves, which is slower and always exact."""
-        root = self.rows.root(self.scale)
+        root = self.rows.root()
         vectors, lengths, _ = np.linalg.svd(root.T, full_matrices=False)
         real = lengths > self._noise_along(vectors.T)
         if not real.any():

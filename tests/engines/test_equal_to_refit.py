@@ -318,3 +318,35 @@ def test_exactly_tied_classes_go_to_the_lowest(model):
     X, y = [[51], [53], [55], [57]], [0, 0, 1, 1]
     selector = sdsel.ForwardSelector(model).fit(X, y, X_val=[[54.0]], y_val=[0])
     assert selector.best_score_ == 1
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "model", [KNeighborsClassifier(1), LDA(), GaussianNB()], ids=repr
+)
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.parametrize(
+    ("size", "cell", "side"),
+    [(1, 1e200, 0), (1, 1e200, 1), (1, np.finfo(float).max, 0), (1e70, 1e165, 0)],
+)
+def test_one_vast_cell_spoils_no_other_column(model, scaled, size, cell, side):
+    X, y = awkward("plain", 500, 5, 2, seed=0)
+    X, splits = X * size, splits_of(X, y, 1)
+    X[splits[0][side][3], 0] = cell
+    model = make_pipeline(StandardScaler(), model) if scaled else model
+    common = {"scoring": "accuracy", "cv": splits}
+    for selector in (
+        sdsel.ForwardSelector(model, max_steps=2, **common),
+        sdsel.BackwardSelector(model, initial=[1, 2, 3, 4], **common),
+    ):
+        assert_equal_to_refit(selector, X, y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("size", [1e-3, 1e-5, 1e-7])
+def test_a_ridge_that_dwarfs_the_data(n_classes, size):
+    X, y = awkward("plain", 120, 4, n_classes, seed=0)
+    selector = sdsel.ForwardSelector(
+        RidgeClassifier(), scoring="accuracy", cv=splits_of(X, y, 1)
+    )
+    assert_equal_to_refit(selector, X * size, y)

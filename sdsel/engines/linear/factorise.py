@@ -69,9 +69,8 @@ def plan_subsets(
         n_weights = (
             len(model.variances) * (size - depth) * (factor.inverse.shape[2] + 1)
         )
-        if plan.used[0] + size >= len(plan.steps) or plan.used[
-            1
-        ] + n_weights + WIDTH > len(plan.weights):
+        n_free = len(plan.weights) - WIDTH - plan.used[1]
+        if n_weights > n_free or plan.used[0] + size >= len(plan.steps):
             return index
         while breakdown == 1 and depth < size and table[index, depth] >= 0:
             factor.columns[depth] = table[index, depth]
@@ -118,7 +117,9 @@ def plan_removals(
                 (0, chunk, size),
                 combine(weights, offset + 1, factor.targets, 0, chunk, position, stop),
             )
-        _add_step(model, factor, plan, REMOVE, size, 0, position, stop)
+        _add_step(
+            model, factor, plan, REMOVE, size, factor.columns[position], position, stop
+        )
         _report(factor, size + 1, size, plan, condition, index)
 
 

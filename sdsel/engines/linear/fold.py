@@ -49,7 +49,7 @@ class LinearFold:
     """
 
     bias: ClassVar[float] = 0.0
-    unit, skips_dependent = 1.0, False
+    magnitude, skips_dependent = 1.0, False
     #: How many outputs' `Condition.grams` the `verdicts` need.
     n_grams = 0
     #: What a variance must be divided by to be that of one row.
@@ -93,7 +93,7 @@ class LinearFold:
             intercepts=np.array(intercepts, dtype=np.float64),
             labels=labels,
             quadratic=targets is None,
-            unit=self.unit,
+            magnitude=self.magnitude,
         )
         self.solver = Solver(engine, model, rows, residuals, self.n_grams)
 

@@ -145,14 +145,15 @@ class NaiveBayes(LinearFold):
         between_classes = (classes.means - classes.shares @ classes.means) ** 2
         within = classes.scatters / classes.counts[:, None]
         total = classes.shares @ (within + between_classes)
-        self.smoothing = engine.model.var_smoothing * total
+        finite = np.isfinite(total)  # the others are left to a refit
+        self.smoothing = engine.model.var_smoothing * np.where(finite, total, 0)
         super().__init__(
             engine,
             classes.validation,
             arrays.validation_truth,
             intercepts=np.log(classes.priors),
             labels=classes.labels,
-            variances=within,
+            variances=np.where(finite, within, np.nan),
             centres=classes.means,
         )
 
@@ -179,7 +180,7 @@ class NearestMean(LinearFold):
             priors = classes.shares
         self.varying = ~classes.constant
         if engine.metric.needs is Needs.COUNTS and np.allclose(priors, 1 / n_classes):
-            self.unit, intercepts = 0.0, np.zeros(n_classes)
+            self.magnitude, intercepts = 0.0, np.zeros(n_classes)
             variance = np.ones(len(self.varying))
         else:
             intercepts = 2 * np.log(priors)

@@ -15,7 +15,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sdsel.core.limits import aligned
+from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
 
 #: The numbers in a chunk, which the kernels handle at once.
@@ -33,19 +33,14 @@ ADD, SKIP, REMOVE, REPORT = range(4)
 STEP = np.dtype(
     [(name, "i8") for name in ("kind", "depth", "item", "first", "stop", "offset")],
 )
-#: A plan of this many weights, and a sixteenth as many steps, stays in cache.
+#: A plan of this many weights, and far fewer steps, stays in cache.
 _PLAN_WEIGHTS = 2**16
-
-
-def count_chunks(count: int) -> int:
-    """Return how many chunks hold some numbers."""
-    return -(-count // WIDTH)
 
 
 def in_chunks(rows: Array) -> Array:
     """Return (row, column) as (chunk, column, row), filled up with zeros."""
     whole, n_columns = len(rows) // WIDTH, rows.shape[1]
-    chunks = aligned((count_chunks(len(rows)), n_columns, WIDTH), np.float64)
+    chunks = aligned((count_blocks(len(rows), WIDTH), n_columns, WIDTH), np.float64)
     by_row = chunks.transpose(0, 2, 1)
     by_row[:whole] = rows[: whole * WIDTH].reshape(whole, WIDTH, n_columns)
     by_row[whole:] = 0
@@ -84,7 +79,7 @@ class Validation(NamedTuple):
     #: Whether each output has a group of its own, and so squares its ``z``.
     quadratic: bool
     #: The natural size of an output, against which ties near zero are judged.
-    unit: float
+    magnitude: float
 
 
 class Factor(NamedTuple):
@@ -109,7 +104,7 @@ class Factor(NamedTuple):
     @classmethod
     def allocate(cls, model: Model, size: int, n_grams: int) -> Self:
         """Make room for subsets of up to `size` columns, and a spare depth."""
-        n_groups, n_chunks = len(model.variances), count_chunks(size + 1)
+        n_groups, n_chunks = len(model.variances), count_blocks(size + 1, WIDTH)
         coupled = size if model.covariances.size else 0
         factors = aligned((2, n_groups, n_chunks, coupled, WIDTH), np.float64)
         factors.fill(0)

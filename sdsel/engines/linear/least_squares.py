@@ -20,6 +20,9 @@ from sdsel.engines.linear.fold import LinearFold, over_subsets
 from sdsel.engines.linear.layout import Condition
 from sdsel.engines.recipes import Recipes, anything, between, flag, one_of
 
+#: The least sum of squares, as a share of alpha, that sets classes clearly apart.
+_FAINT = 1e-5
+
 
 class LeastSquares(LinearFold):
     """The normal equations. A classifier regresses on +1 and -1 for each class."""
@@ -69,6 +72,12 @@ class LeastSquares(LinearFold):
                 1 / condition.inverse_trace <= largest * self.engine.model.tol**2
             )
             verdicts[truncated] = DOUBTFUL
+        elif self.engine.n_classes:
+            # Under a penalty that dwarfs the data, all outputs would look tied.
+            faint = over_subsets(np.add, self.squares, table) < _FAINT * self.ridges(
+                table
+            )
+            verdicts[faint] = DOUBTFUL
         return verdicts
 
 

@@ -88,7 +88,10 @@ def _take_step(
         if step.kind == REMOVE:
             lost |= bits(
                 real
-                & (absolute(before) > _CANCELLING * (validation.unit + absolute(after)))
+                & (
+                    absolute(before)
+                    > _CANCELLING * (validation.magnitude + absolute(after))
+                )
             )
     return lost == 0
 
@@ -109,7 +112,7 @@ def _count(
     )
     for k in range(1, len(validation.intercepts)):
         output = load(out.sums, (depth, k), WIDTH)
-        wins = output - best > _TIE * (validation.unit + absolute(output))
+        wins = output - best > _TIE * (validation.magnitude + absolute(output))
         best, winners = (
             where(wins, output, best),
             where(wins, validation.labels[k], winners),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sdsel.core.batches import Removals
-from sdsel.core.limits import aligned, blocks
+from sdsel.core.limits import aligned, blocks, count_blocks
 from sdsel.core.metrics import Needs
 from sdsel.core.types import Array
 from sdsel.engines.fast import WORK_CELLS, FastEngine
@@ -134,7 +134,7 @@ class Solver:
         products = WIDTH * (n_weights + 8 * n_steps * n_outputs) + 1
         most = min(_TASK_PRODUCTS // products, _TASK_CHUNKS)
         if shared := products * n_chunks > _SHARED_PRODUCTS and threads.idle:
-            most = min(most, -(-n_chunks // threads.count))
+            most = min(most, count_blocks(n_chunks, threads.count))
         for own in threads.map(run, blocks(n_chunks, most), parallel=shared):
             if own is not values:
                 values += own

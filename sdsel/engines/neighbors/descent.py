@@ -235,11 +235,8 @@ def _search_pile(
     start, k = tree.starts[leaf], lists.nearest.shape[1]
     row, stretch = tree.rows[start], stretch_for(len(tree.columns))
     for lane in range(len(lanes.items)):
-        item, state, place = (
-            np.intp(lanes.items[lane]),
-            lists.groups[lane // LANES],
-            lane % LANES,
-        )
+        item = np.intp(lanes.items[lane])
+        state, place = lists.groups[lane // LANES], lane % LANES
         if item < 0:
             continue
         offset = exact_distance(
@@ -250,10 +247,8 @@ def _search_pile(
             continue
         value = points.queries[query, np.uintp(item)] if lanes.mode == ADD else 0.0
         source = np.uintp(lane * (lanes.mode == ADD))
-        line, count = (
-            (piles.voters, source, start, piles.stops[source, leaf]),
-            np.uintp(state.n_piled[place]),
-        )
+        line = piles.voters, source, start, piles.stops[source, leaf]
+        count = np.uintp(state.n_piled[place])
         state.n_piled[place], limit = walk(
             line,
             bisect(line, value),
@@ -280,9 +275,9 @@ def _decide(
     lists: Shortlists,
 ) -> None:
     """Let the listed rows and the piles' voters of each lane vote."""
-    likely, enough = spread(query.truth, LANES), ballot.k if ballot.majority else 1
+    likely = spread(query.truth, LANES)
     for group in range(len(lists.groups)):
-        n_marked = judge(lists, group, ballot.labels, likely, enough)
+        n_marked = judge(lists, group, likely, ballot)
         state, first = lists.groups[group], group * LANES
         active, winners = (
             load(lanes.items, (first,), LANES) > -1,
@@ -293,7 +288,7 @@ def _decide(
             winner = state.winners[lowest_bit(clear)]
             wins, cell = winners == winner, (query.slot, winner, first)
             votes = load(ballot.tally, cell, LANES)
-            store(ballot.tally, cell, where(wins, votes + ballot.unit, votes))
+            store(ballot.tally, cell, where(wins, votes + ballot.whole, votes))
             clear &= ~bits(wins)
         while doubtful:
             place = lowest_bit(doubtful)

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
 
 from sdsel.core.metrics import Metric
-from sdsel.core.tables import dense_floats
 from sdsel.engines.base import Job, Unsupported
 from sdsel.engines.fast import FastEngine, FoldModel
 from sdsel.engines.folds import LeaveOneOutSplits
@@ -61,10 +60,7 @@ class NeighborsEngine(FastEngine):
             return NeighborsFold(self, place(train, validation), split, labels, truth)
         with self._lock:
             if self._points is None:
-                X = dense_floats(folds.rows.X)
-                self._points = place(
-                    X, X if folds.held.X is folds.rows.X else dense_floats(folds.held.X)
-                )
+                self._points = place(*self.tame(folds.rows.X, folds.held.X))
         split = (np.arange(len(folds.rows)),) * 2 if one_pass else folds.splits[index]
         labels, truth = folds.rows.truth, folds.held.truth[split[1]]
         return NeighborsFold(

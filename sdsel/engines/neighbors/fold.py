@@ -75,7 +75,7 @@ class NeighborsFold:
         self.queries["row"], self.queries["truth"] = split[1], truth
         self.queries["slot"] = truth if self.counting else np.arange(len(truth))
         self.n_slots = engine.n_classes if self.counting else len(truth)
-        self.unit = 2 ** (62 - (len(truth).bit_length() if self.counting else 0))
+        self.whole = 2 ** (62 - (len(truth).bit_length() if self.counting else 0))
         self.k = int(engine.model.n_neighbors)
 
     def tally(self, batch: Batch) -> Tally:
@@ -87,7 +87,7 @@ class NeighborsFold:
             values = votes.T
         else:
             values = votes[:, 1].T
-        shares = np.divide(values, self.unit, order="C")
+        shares = np.divide(values, self.whole, order="C")
         return Tally(shares, np.zeros(len(batch), dtype=np.int8))
 
     def _votes(self, batch: Batch) -> Array:
@@ -221,7 +221,7 @@ class NeighborsFold:
             self.k,
             self.counting and self.k > 1,
             self.leave_one_out,
-            self.unit,
+            self.whole,
             self.labels,
             self._empty_tally(n_subsets),
             voters=np.empty(len(self.rows) + 1, VOTER),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from sdsel.core.limits import aligned
+from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
 
 #: Lanes in a group, rows in a leaf, and leaves in a branch.
@@ -32,7 +32,7 @@ Record: TypeAlias = Any
 #: Some rows of one class at one distance, or in a pile at one value.
 VOTER = np.dtype([("value", "f8"), ("label", "u4"), ("weight", "i4")])
 #: A query's row in `Points.queries`, the first index of the tally that it adds to,
-#: and its class. The class is only a guess at the outcome, to save work.
+#: and its class, which is the likely winner and tells its own row in a pile.
 QUERY = np.dtype([("row", "u8"), ("slot", "u4"), ("truth", "i4")])
 
 _GROUP = np.dtype(
@@ -64,11 +64,6 @@ _TRAY = np.dtype(
         ("spared", "f4", (2, BATCH + RUN)),
     ]
 )
-
-
-def count_groups(count: int, size: int = LANES) -> int:
-    """Return how many vectors of some size hold `count` elements."""
-    return -(-count // size)
 
 
 class Points(NamedTuple):
@@ -129,7 +124,7 @@ class Ballot(NamedTuple):
     #: Whether the queries are the training rows, and may not vote for themselves.
     leave_one_out: bool
     #: One query's whole vote. Integers make a sum independent of its order.
-    unit: int
+    whole: int
     #: The class of each row of `Points.train`.
     labels: Array
     #: (slot, class, subset).
@@ -182,7 +177,7 @@ class Sieve(NamedTuple):
     @classmethod
     def allocate(cls, tree: Tree, lanes: Lanes, piles: Piles) -> Self:
         """Make room for the worst case. Only the part that is used takes memory."""
-        n_lanes, n_branches = len(lanes.items), count_groups(len(tree.leaves), BRANCH)
+        n_lanes, n_branches = len(lanes.items), count_blocks(len(tree.leaves), BRANCH)
         n_extended = n_lanes // LANES * (lanes.mode == PREFIX)
         return cls(
             query=np.empty(tree.n_shared, np.float32),

@@ -86,10 +86,8 @@ def walk(
         above = (
             abs(voters[lane, np.uintp(right)].value - value) if right < stop else np.inf
         )
-        source, gap = (
-            voters[lane, np.uintp(left if below < above else right)],
-            min(below, above),
-        )
+        source = voters[lane, np.uintp(left if below < above else right)]
+        gap = min(below, above)
         left, right = left - (below < above), right + (below >= above)
         distance, voter = offset + gap * gap, found[count]
         if distance > limit:
@@ -105,7 +103,7 @@ def walk(
 
 def _columns(X: Array, rows: Array, columns: Array) -> Array:
     """Return some values as (column, row)."""
-    return np.ascontiguousarray(X.T[columns].take(rows, axis=1))
+    return np.ascontiguousarray(X.T[columns].take(rows.astype(np.intp), axis=1))
 
 
 def _pile_up(values: Array, labels: Array, leaves: Array, starts: Array) -> Piles:

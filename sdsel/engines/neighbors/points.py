@@ -3,7 +3,7 @@
 import numpy as np
 
 from sdsel.core.compiled import inlined, kernel
-from sdsel.core.limits import aligned
+from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
 from sdsel.engines.neighbors.layout import (
     LANES,
@@ -11,7 +11,6 @@ from sdsel.engines.neighbors.layout import (
     Index,
     Lanes,
     Points,
-    count_groups,
 )
 
 #: The largest rough value is about 2**40, which leaves room for far smaller ones.
@@ -37,9 +36,9 @@ def place(train: Array, queries: Array) -> Points:
 
 
 def lay_lanes(points: Points, mode: int, items: Array) -> tuple[Lanes, Array]:
-    """Give each of some ascending items a lane, and return which one that is."""
+    """Give each of some items a lane, and return which one that is."""
     tables = [points.rough_train, points.rough_queries]
-    n_groups, places = count_groups(len(items)), np.arange(len(items))
+    n_groups, places = count_blocks(len(items), LANES), np.arange(len(items))
     first, stop = int(items.min()) // LANES, int(items.max()) // LANES + 1
     if mode != PREFIX and stop - first <= _MOST_SPREAD * n_groups:
         n_groups, places = stop - first, items - first * LANES
@@ -58,8 +57,8 @@ def tile(table: Array, rows: Array, size: int) -> tuple[Array, Array]:
 
     The last row is repeated to fill its tile.
     """
-    positions = np.arange(count_groups(len(rows), size) * size).reshape(-1, size)
-    rows = rows.take(positions, mode="clip")
+    positions = np.arange(count_blocks(len(rows), size) * size).reshape(-1, size)
+    rows = rows.astype(np.intp).take(positions, mode="clip")
     tiles = aligned((len(rows), len(table), LANES, size))
     tiles[:] = table.take(rows, axis=1).transpose(1, 0, 3, 2)
     return rows, tiles.reshape(len(rows), -1, size)
@@ -73,7 +72,7 @@ def rough(table: Array, row: Index, column: Index) -> np.float32:
 
 
 def _empty_table(n_rows: int, n_columns: int) -> Array:
-    table = aligned((count_groups(n_columns), n_rows, LANES))
+    table = aligned((count_blocks(n_columns, LANES), n_rows, LANES))
     table[-1] = 0  # idle lanes must hold numbers too
     return table
 

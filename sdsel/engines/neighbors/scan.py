@@ -65,14 +65,12 @@ def vote_by_scanning(
 
     Give up on a subset, and mark it `crowded`, if so many rows tie that they pile up.
     """
-    n_queries, enough = len(tiles.queries), ballot.k if ballot.majority else 1
+    n_queries = len(tiles.queries)
     for subset in range(len(table)):
         columns, size = table[subset], sizes[subset]
         for group in range(len(tiles.truth)):
             _scan(tiles, group, columns, size, ballot.leave_one_out, lists)
-            n_marked = judge(
-                lists, 0, ballot.labels, load(tiles.truth, (group,), LANES), enough
-            )
+            n_marked = judge(lists, 0, load(tiles.truth, (group,), LANES), ballot)
             crowded[subset] = n_marked > PILE + LANES * ballot.k
             if crowded[subset]:
                 break
@@ -82,7 +80,7 @@ def vote_by_scanning(
                     lists.groups[0].winners[lane],
                 )
                 if winner >= 0:
-                    ballot.tally[query.slot, np.uintp(winner), subset] += ballot.unit
+                    ballot.tally[query.slot, np.uintp(winner), subset] += ballot.whole
                     continue
                 search = subset * n_queries + group * LANES + lane
                 described = columns, PREFIX, size, query.row, search

@@ -18,7 +18,7 @@ from sdsel.core.vectors import (
     store,
     where,
 )
-from sdsel.engines.neighbors.layout import FAR, LANES, RUN, Index, Shortlists
+from sdsel.engines.neighbors.layout import FAR, LANES, RUN, Ballot, Index, Shortlists
 
 #: Rough values move a distance by under 2.5 * 2**-24 of the query's length, and
 #: (distance + error)**2 <= 1.0001 * distance**2 + 10001 * error**2. Both the k-th row
@@ -95,10 +95,8 @@ def _merge(nearest: Array, group: int, run: Run) -> Vector:
 
 
 @inlined
-def judge(
-    lists: Shortlists, group: int, labels: Array, likely: Vector, enough: int
-) -> Index:
-    """Find each lane's winner, if its rivals could not fill half of `enough` places.
+def judge(lists: Shortlists, group: int, likely: Vector, ballot: Ballot) -> Index:
+    """Find each lane's winner, where it does not matter which rows are nearest.
 
     Mark the entries that are within some limit, and return their number.
     """
@@ -106,7 +104,7 @@ def judge(
     total = others = highest = spread(np.int32(0), LANES)
     lowest, limits = spread(_NO_CLASS, LANES), load(state.limits, (), LANES)
     for entry in range(state.n_listed):
-        label = labels[lists.rows[group, entry]]
+        label = ballot.labels[lists.rows[group, entry]]
         near = load(lists.distances, (group, entry), LANES) < limits
         rival = near & (likely != label)
         total, others = where(near, total + 1, total), where(rival, others + 1, others)
@@ -114,7 +112,9 @@ def judge(
         highest = where(rival, maximum(highest, label), highest)
         lists.marks[n_marked] = entry
         n_marked += np.uintp(bits(near) != 0)
-    beaten = ((total - others) * 2 < enough) & (lowest == highest)
-    winners = where(others * 2 < enough, likely, where(beaten, lowest, -1))
+    # A majority survives rivals in under half the places, and a whole share none.
+    places = ballot.k if ballot.majority else 1
+    beaten = ((total - others) * 2 < places) & (lowest == highest)
+    winners = where(others * 2 < places, likely, where(beaten, lowest, -1))
     store(state.winners, (), where(load(state.n_piled, (), LANES) > 0, -1, winners))
     return n_marked

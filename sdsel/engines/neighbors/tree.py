@@ -7,7 +7,7 @@ tree order, with a box around each leaf and around each run of `BRANCH` leaves.
 import numpy as np
 
 from sdsel.core.compiled import inlined, kernel
-from sdsel.core.limits import aligned
+from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
 from sdsel.core.vectors import greatest, least, load
 from sdsel.engines.neighbors.layout import (
@@ -16,7 +16,6 @@ from sdsel.engines.neighbors.layout import (
     PILE,
     Points,
     Tree,
-    count_groups,
 )
 from sdsel.engines.neighbors.points import rough
 
@@ -37,8 +36,8 @@ def grow(
     n_leaves = _split(
         points.train, points.queries, columns, rows, asked, starts, pending, keys
     )
-    n_branches = count_groups(n_leaves, BRANCH)
-    n_blocks = n_branches + count_groups(n_branches, BRANCH)
+    n_branches = count_blocks(n_leaves, BRANCH)
+    n_blocks = n_branches + count_blocks(n_branches, BRANCH)
     tree = Tree(
         columns,
         n_shared,

@@ -33,11 +33,8 @@ def exact_distance(points: Points, lane: Lane, row: Index, sums: Array) -> float
 
     `sums` keeps the work that the query's other lanes can use.
     """
-    train, queries, (columns, mode, item, query, search) = (
-        points.train,
-        points.queries,
-        lane,
-    )
+    columns, mode, item, query, search = lane
+    train, queries = points.train, points.queries
     size, kept = item if mode == PREFIX else len(columns), sums[row % np.uintp(N_SUMS)]
     if (kept.row != row) | (kept.search != search) | (kept.done > size):
         kept.row, kept.search, kept.done, kept.total, kept.top = row, search, 0, 0, 0
@@ -126,7 +123,7 @@ def record(ballot: Ballot, n_classes: Index, slot: Index, subset: Index) -> None
     """Add the outcome of the last vote to the tally."""
     for i in range(n_classes):
         share = ballot.voters[i]
-        ballot.tally[slot, share.label, subset] += np.int64(share.value * ballot.unit)
+        ballot.tally[slot, share.label, subset] += np.int64(share.value * ballot.whole)
 
 
 @inlined
