@@ -303,3 +303,10 @@ def unusual(data):
             n_columns - (1 if n_columns > 10 else 4),
             None,
         )
+    for label, estimator in ("1-NN", ONE_NN), ("LDA", LinearDiscriminantAnalysis()):
+        contest = Contest(
+            data, "sonar", estimator, label, sdsel.HoldOut(random_state=0)
+        )
+        for search in ("Individual", "Random", "Genetic"):
+            run = contest.runner(getattr(sdsel, f"{search}Selector"), random_state=0)
+            yield partial(contest.race, search.lower(), run, None)

@@ -98,9 +98,13 @@ def test_any_splitter_of_single_rows_is_pooled():
 
 @pytest.mark.parametrize("search", SEARCHES)
 @pytest.mark.parametrize("kind", ["plain", "tied"])
-def test_threads_change_no_bit(search, kind):
-    X, y = awkward(kind, 4000, 6, 3, seed=0)
-    one, two = (quick(search, n_jobs=n).fit(X, y).get_evaluations() for n in (1, 2))
+@pytest.mark.parametrize("scoring", [None, "neg_log_loss"])
+def test_threads_change_no_bit(search, kind, scoring):
+    X, y = awkward(kind, 6000, 6, 3, seed=0)
+    one, two = (
+        quick(search, scoring=scoring, n_jobs=n).fit(X, y).get_evaluations()
+        for n in (1, 2)
+    )
     assert one["subset"] == two["subset"]
     assert_array_equal(one["score"], two["score"])
 

@@ -70,11 +70,8 @@ class LinearFold:
     ) -> None:
         from sdsel.engines.linear.solver import Solver
 
-        self.engine, self._n_rows, self._n_columns = (
-            engine,
-            len(truth),
-            variances.shape[1],
-        )
+        self.engine = engine
+        self._n_rows, self._n_columns = validation.shape
         # A variance of 0 leaves its column to a refit.
         variances = np.where(np.isfinite(variances), variances, 0.0)
         model = Model(

@@ -1,7 +1,7 @@
 """Turning each kind of batch into calls of the neighbour kernels on one fold."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -105,31 +105,21 @@ class NeighborsFold:
         """Find the votes of a batch's parts, on as many threads as help."""
         if len(parts) == 1:
             return votes(parts[0])
-        parallel = self.engine.worth_threads(n_subsets)
-        return np.concatenate(
-            self.engine.threads.map(votes, parts, parallel=parallel), axis=-1
-        )
+        threads, parallel = self.engine.threads, self.engine.worth_threads(n_subsets)
+        return np.concatenate(threads.map(votes, parts, parallel=parallel), axis=-1)
 
     def _add(self, batch: Additions) -> Array:
-        items, n_rows = batch.items, len(self.rows)
+        items, count, n_rows = batch.items, len(batch), len(self.rows)
         if not len(batch.base) and n_rows > PILE:
-            parts = self.engine.share_out(
-                len(items), _SORTED_CELLS // n_rows, len(items)
-            )
-            return self._join(lambda part: self._sort(items[part]), parts, len(items))
-        tree = self._grow(batch.base)
-        parts = blocks(
-            len(items), min(_MOST_LANES, max(WORK_CELLS // n_rows, 2 * LANES))
-        )
-        return self._join(
-            lambda part: self._search(tree, ADD, items[part]), parts, len(items)
-        )
+            parts = self.engine.share_out(count, _SORTED_CELLS // n_rows, count)
+            return self._join(self._sort, [items[part] for part in parts], count)
+        search = partial(self._search, self._grow(batch.base), ADD)
+        most = min(_MOST_LANES, max(WORK_CELLS // n_rows, 2 * LANES))
+        return self._join(search, [items[part] for part in blocks(count, most)], count)
 
     def _extend(self, batch: Batch) -> Array:
-        sizes = batch.items
-        return self._search(
-            self._grow(batch.base[: sizes[-1]], int(sizes[0])), PREFIX, sizes
-        )
+        tree = self._grow(batch.base[: batch.items[-1]], int(batch.items[0]))
+        return self._search(tree, PREFIX, batch.items)
 
     def _unrelated(self, table: Array, sizes: Array) -> Array:
         """Scan the subsets for which that is quickest, and give each other a tree.
@@ -150,9 +140,8 @@ class NeighborsFold:
                 votes[..., some], left[some] = self._scan(table[some], sizes[some])
 
             most = int(_TASK_TERMS // terms[scanned].max(initial=1))
-            self.engine.threads.map(
-                scan, self.engine.share_out(len(scanned), most, len(scanned))
-            )
+            parts = self.engine.share_out(len(scanned), most, len(scanned))
+            self.engine.threads.map(scan, parts)
         if len(rest := left.nonzero()[0]):
             runs = np.split(rest, np.flatnonzero(np.diff(families[rest])) + 1)
             batches = [_family(table[run, : sizes[run[0]]]) for run in runs]
@@ -162,48 +151,50 @@ class NeighborsFold:
     def _tree_terms(self, sizes: Array) -> Array:
         """Estimate a pass through a tree. Each column adds 40% to the rows read."""
         n_read = np.minimum(LEAF * 1.4 ** sizes.clip(max=60), len(self.rows))
-        per_query = _QUERY_TERMS + 3 * sizes * n_read
-        terms = (
-            _PASS_TERMS + _ROW_TERMS * len(self.rows) + per_query * len(self.queries)
-        )
+        terms = (_QUERY_TERMS + 3 * sizes * n_read) * len(self.queries)
+        terms += _PASS_TERMS + _ROW_TERMS * len(self.rows)
         return np.asarray(terms.clip(max=_TASK_TERMS))
 
     def _grow(self, columns: Array, n_shared: int | None = None) -> Tree:
-        return grow(
-            self.points, self.rows, self.queries, columns, n_shared or len(columns)
-        )
+        n_shared = n_shared or len(columns)
+        return grow(self.points, self.rows, self.queries, columns, n_shared)
 
     def _search(self, tree: Tree, mode: int, items: Array) -> Array:
         """Find the neighbours of all queries in a tree, on as many threads as help."""
-        points, n_queries = self.points, len(self.queries)
+        engine, points, n_queries = self.engine, self.points, len(self.queries)
         lanes, places = lay_lanes(points, mode, items)
         piles, n_lanes = sort_piles(points, tree, lanes, self.labels), len(lanes.items)
+        tally = self._empty_tally(n_lanes)
 
         def search(part: slice) -> Array:
-            ballot, sieve = self._ballot(n_lanes), Sieve.allocate(tree, lanes, piles)
+            # Queries with slots of their own can write to one tally from any thread.
+            own = np.zeros_like(tally) if self.counting and part.start else tally
+            ballot, sieve = self._ballot(own), Sieve.allocate(tree, lanes, piles)
             lists = Shortlists.allocate(n_lanes // LANES, len(self.rows), self.k)
             vote_in_tree(
                 points, tree, lanes, piles, ballot, part.start, part.stop, sieve, lists
             )
-            self.engine.report(len(items) * (part.stop - part.start) / n_queries)
-            return ballot.tally
+            engine.report(len(items) * (part.stop - part.start) / n_queries)
+            return own
 
         most = _TASK_TERMS // (len(self.rows) * (3 * len(tree.columns) + 4 * n_lanes))
-        parts = self.engine.share_out(n_queries, most, len(items))
-        tallies = self.engine.threads.map(
-            search, parts, parallel=self.engine.worth_threads(len(items))
-        )
-        return sum(tallies[1:], tallies[0]).take(places, axis=-1)
+        parts = engine.share_out(n_queries, most, len(items))
+        parallel = engine.worth_threads(len(items))
+        for own in engine.threads.map(search, parts, parallel=parallel):
+            if own is not tally:
+                tally += own
+        return tally.take(places, axis=-1)
 
     def _sort(self, columns: Array) -> Array:
-        ballot = self._ballot(len(columns))
+        ballot = self._ballot(self._empty_tally(len(columns)))
         vote_by_sorting(self.points, self.rows, self.queries, columns, ballot)
         self.engine.report(len(columns))
         return ballot.tally
 
     def _scan(self, table: Array, sizes: Array) -> tuple[Array, Array]:
         """Return the votes, and a mask of the subsets that need a tree after all."""
-        ballot, crowded = self._ballot(len(table)), np.empty(len(table), dtype=bool)
+        ballot = self._ballot(self._empty_tally(len(table)))
+        crowded = np.empty(len(table), dtype=bool)
         lists = Shortlists.allocate(1, len(self.rows), self.k)
         vote_by_scanning(self.points, self._tiles, table, sizes, ballot, lists, crowded)
         self.engine.report(len(table) - int(np.count_nonzero(crowded)))
@@ -216,14 +207,14 @@ class NeighborsFold:
     def _empty_tally(self, n_subsets: int) -> Array:
         return np.zeros((self.n_slots, self.engine.n_classes, n_subsets), np.int64)
 
-    def _ballot(self, n_subsets: int) -> Ballot:
+    def _ballot(self, tally: Array) -> Ballot:
         return Ballot(
             self.k,
             self.counting and self.k > 1,
             self.leave_one_out,
             self.whole,
             self.labels,
-            self._empty_tally(n_subsets),
+            tally,
             voters=np.empty(len(self.rows) + 1, VOTER),
             smallest=np.empty(self.k),
             votes=np.zeros(self.engine.n_classes, np.int64),
