@@ -67,10 +67,8 @@ def limits():
             ((200, 20_000), (200, 2000), 50),
         ]:
             settings = f"{estimator}, max_steps={steps}, random_state=0"
-            (seconds, megabytes), (before, _) = (
-                _search(large, settings),
-                _search(small, settings),
-            )
+            seconds, megabytes = _search(large, settings)
+            before, _ = _search(small, settings)
             work = f"forward {label} on {large[0]:,} x {large[1]:,}, {steps} steps"
             yield [f"{work}: peak memory", f"{megabytes:.0f} MB", "1 GB"]
             tall = large[0] > small[0]

@@ -43,10 +43,8 @@ class Memo:
         start, stop = len(self._known), len(self._known) + len(scores)
         if stop > self._scores.shape[1]:
             self._scores = np.concatenate([self._scores, np.empty((2, stop))], axis=1)
-        self._scores[0, start:stop], self._scores[1, start:stop] = (
-            scores.mean,
-            scores.std,
-        )
+        self._scores[0, start:stop] = scores.mean
+        self._scores[1, start:stop] = scores.std
         self._known.update(zip(keys, range(start, stop), strict=True))
         return scores
 

@@ -118,10 +118,8 @@ class Objective:
         winners = winners[::-1]  # the first of equals comes last
         firsts = dict(zip(sizes[winners].tolist(), winners.tolist(), strict=True))
         for size, index in firsts.items():
-            self._leaders[size], self._leading_scores[size] = (
-                (scores, index),
-                mean[index],
-            )
+            self._leaders[size] = scores, index
+            self._leading_scores[size] = mean[index]
 
 
 @contextmanager

@@ -146,10 +146,8 @@ class LDA(Projection):
         loadings = directions[: self.n_components_] @ spectrum.axes
         loadings *= leading_signs(loadings)[:, None] * np.sqrt(max(freedom, 1))
         self.scalings_: Array = (loadings * spectrum.scale).T
-        self.means_, self.mean_ = (
-            spectrum.mean + offsets,
-            spectrum.mean + priors @ offsets,
-        )
+        self.means_ = spectrum.mean + offsets
+        self.mean_ = spectrum.mean + priors @ offsets
         shares = separations / (separations.sum() or 1.0)
         self.explained_variance_ratio_ = shares[: self.n_components_]
         self.shrinkage_ = float(amount)

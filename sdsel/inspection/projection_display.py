@@ -139,10 +139,8 @@ class ProjectionDisplay(Display):
 
         handles, edges = [], np.histogram_bin_edges(x, 30)
         for code in range(len(classes)):
-            rows, colour = (
-                self.points[codes == code],
-                {"color": f"C{code % _N_COLOURS}"},
-            )
+            rows = self.points[codes == code]
+            colour = {"color": f"C{code % _N_COLOURS}"}
             if others:
                 marker = {"marker": _MARKERS[code // _N_COLOURS % len(_MARKERS)]}
                 handles.append(

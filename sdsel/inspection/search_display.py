@@ -89,17 +89,13 @@ class SearchDisplay(Display):
             )
         check_is_fitted(estimator)
         if isinstance(estimator, PCACV):
-            table, sizes, size = (
-                estimator.history_,
-                "n_components",
-                estimator.n_components_,
-            )
+            table = estimator.history_
+            sizes = "n_components"
+            size = estimator.n_components_
         else:
-            table, sizes, size = (
-                _path(estimator),
-                "n_features",
-                estimator.n_features_to_select_,
-            )
+            table = _path(estimator)
+            sizes = "n_features"
+            size = estimator.n_features_to_select_
         return cls(
             sizes=table[sizes],
             values=table.get("error", table["score"]),

@@ -104,11 +104,9 @@ class SearchingSelector(Selector, Validated):
             engine, folds, scoring = choose_engine(job), job.folds, job.scoring
             self._measure_ = describe_measure(job.estimator, scoring)
         else:
-            engine, folds, scoring = (
-                self._criterion_engine(data, y, arguments),
-                None,
-                None,
-            )
+            engine = self._criterion_engine(data, y, arguments)
+            folds = None
+            scoring = None
             self._measure_ = "criterion" if callable(self.criterion) else self.criterion
         self.engine_ = engine.name
 
@@ -229,11 +227,9 @@ class SearchingSelector(Selector, Validated):
         best = run.objective.choose(run.space.sizes, self.parsimony)
         if best is None:
             return None
-        units, own, start = (
-            run.objective.units,
-            self._path_attributes(run),
-            self._start(run.steps),
-        )
+        units = run.objective.units
+        own = self._path_attributes(run)
+        start = self._start(run.steps)
         selected = np.sort(units.columns(best.subset))
         return {
             **own,

@@ -96,10 +96,8 @@ def plan_removals(
     for index, position in enumerate(positions):
         stop, offset = size if coupled else position + 1, plan.used[1]
         for group in range(len(model.variances)):
-            start, pivot = (
-                offset + group * (1 + stop - position),
-                factor.pivots[group, position],
-            )
+            start = offset + group * (1 + stop - position)
+            pivot = factor.pivots[group, position]
             weights[start], weights[start + 1] = 0, 1
             if coupled:
                 precision = 0.0
@@ -154,10 +152,8 @@ def _add_column(
     model: Model, factor: Factor, depth: int, ridge: float, plan: Plan
 ) -> float:
     """Add a row to each group's factor. Return 1, or a failing pivot's share."""
-    column, n_coupled = (
-        np.uintp(factor.columns[depth]),
-        min(depth, factor.inverse.shape[2]),
-    )
+    column = np.uintp(factor.columns[depth])
+    n_coupled = min(depth, factor.inverse.shape[2])
     offset, dependent = plan.used[1], False
     for group in range(len(model.variances)):
         variance = model.variances[group, column]

@@ -106,17 +106,13 @@ def _count(
     counts: Array,
 ) -> None:
     """Add a chunk's winners to a confusion matrix."""
-    best, winners = (
-        load(out.sums, (depth, 0), WIDTH),
-        spread(validation.labels[0], WIDTH),
-    )
+    best = load(out.sums, (depth, 0), WIDTH)
+    winners = spread(validation.labels[0], WIDTH)
     for k in range(1, len(validation.intercepts)):
         output = load(out.sums, (depth, k), WIDTH)
         wins = output - best > _TIE * (validation.magnitude + absolute(output))
-        best, winners = (
-            where(wins, output, best),
-            where(wins, validation.labels[k], winners),
-        )
+        best = where(wins, output, best)
+        winners = where(wins, validation.labels[k], winners)
     store(out.winners, (), winners)
     for i in range(n_rows):
         truth = validation.truth[np.uintp(chunk * WIDTH + i)]

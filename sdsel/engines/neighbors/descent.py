@@ -98,10 +98,8 @@ def vote_in_tree(
                 mask = bits((low <= shared) & (shared < bound))
                 if not mask:
                     continue
-                start, stop = (
-                    tree.starts[np.uintp(leaf)],
-                    tree.starts[np.uintp(leaf + 1)],
-                )
+                start = tree.starts[np.uintp(leaf)]
+                stop = tree.starts[np.uintp(leaf + 1)]
                 due = stop - start > LEAF
                 if due:
                     label = query.truth if own >= 0 and start <= position < stop else -1
@@ -279,10 +277,8 @@ def _decide(
     for group in range(len(lists.groups)):
         n_marked = judge(lists, group, likely, ballot)
         state, first = lists.groups[group], group * LANES
-        active, winners = (
-            load(lanes.items, (first,), LANES) > -1,
-            load(state.winners, (), LANES),
-        )
+        active = load(lanes.items, (first,), LANES) > -1
+        winners = load(state.winners, (), LANES)
         clear, doubtful = bits(active & (winners > -1)), bits(active & (winners < 0))
         while clear:
             winner = state.winners[lowest_bit(clear)]

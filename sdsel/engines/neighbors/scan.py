@@ -75,10 +75,8 @@ def vote_by_scanning(
             if crowded[subset]:
                 break
             for lane in range(min(LANES, n_queries - group * LANES)):
-                query, winner = (
-                    tiles.queries[group * LANES + lane],
-                    lists.groups[0].winners[lane],
-                )
+                query = tiles.queries[group * LANES + lane]
+                winner = lists.groups[0].winners[lane]
                 if winner >= 0:
                     ballot.tally[query.slot, np.uintp(winner), subset] += ballot.whole
                     continue
@@ -116,12 +114,10 @@ def _scan(
         for j in range(size % 2, size, 2):
             even = _add_terms(even, tiles, group, run, columns[np.uintp(j)])
             odd = _add_terms(odd, tiles, group, run, columns[np.uintp(j + 1)])
-        a, b, c, d = (
-            even[0] + odd[0],
-            even[1] + odd[1],
-            even[2] + odd[2],
-            even[3] + odd[3],
-        )
+        a = even[0] + odd[0]
+        b = even[1] + odd[1]
+        c = even[2] + odd[2]
+        d = even[3] + odd[3]
         if leave_one_out:
             own = positions - RUN * run
             a, b = where(own == 0, FAR, a), where(own == 1, FAR, b)
