@@ -65,9 +65,8 @@ def _bits(values: Array) -> Array:
     """Return integers that are equal just where the values are, or both are NaN."""
     if values.dtype.kind != "f":
         return np.ascontiguousarray(values)
-    floats = (
-        np.ascontiguousarray(values, dtype=np.float64) + 0.0
-    )  # merges -0.0 with 0.0
+    # Adding zero merges -0.0 with 0.0.
+    floats = np.ascontiguousarray(values, dtype=np.float64) + 0.0
     floats[np.isnan(floats)] = np.nan
     return floats.view(np.int64)
 

@@ -41,9 +41,8 @@ def resolve_estimator(estimator: Estimator, random_state: Seed) -> Estimator:
     if estimator is None:
         return KNeighborsClassifier(n_neighbors=1)
     estimator = clone(estimator)
-    if random_state is None or (
-        is_flat(estimator) and "random_state" not in vars(estimator)
-    ):
+    may_draw = hasattr(estimator, "random_state") or not is_flat(estimator)
+    if random_state is None or not may_draw:
         return estimator
     unseeded = [
         name

@@ -11,9 +11,8 @@ class Units:
 
     def __init__(self, unit_of: Array) -> None:
         self.unit_of = unit_of
-        self._columns: Array = np.argsort(unit_of, kind="stable")[
-            np.count_nonzero(unit_of < 0) :
-        ]
+        n_left_out = np.count_nonzero(unit_of < 0)
+        self._columns: Array = np.argsort(unit_of, kind="stable")[n_left_out:]
         self.widths = np.bincount(unit_of[self._columns])
         self._starts = np.cumsum(self.widths) - self.widths
         self.grouped = len(self.widths) < len(self._columns)

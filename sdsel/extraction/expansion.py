@@ -111,9 +111,8 @@ class PolynomialExpansion(Transformer):
         (n_rows, n_inputs), degree = X.shape, self._degree_
         terms = np.empty((self.n_output_features_, n_rows), dtype=X.dtype)
         inputs = terms[:n_inputs]
-        for rows in blocks(
-            n_rows, 2**16 // n_inputs + 8
-        ):  # transposes within the cache
+        # Blocks keep the transposition within the cache.
+        for rows in blocks(n_rows, 2**16 // n_inputs + 8):
             inputs[:, rows] = X[rows].T
         self._refuse_overflow(inputs)
         powers = terms[: n_inputs * degree].reshape(degree, n_inputs, n_rows)

@@ -219,9 +219,8 @@ def _path(selector: SearchingSelector) -> dict[str, Any]:
     if len(prefixes) < 2:
         return table | {"n_features": np.cumsum(table["n_features"])}
     # The best single feature is the prefix of size 1, and was scored only once.
-    joins = tried["n_features"][prefixes[0]] == 2 and selector.order_[
-        0
-    ] == np.nanargmax(selector.scores_)
+    leads = selector.order_[0] == np.nanargmax(selector.scores_)
+    joins = leads and tried["n_features"][prefixes[0]] == 2
     return {
         name: np.concatenate(
             [np.asarray(table[name])[: int(joins)], np.asarray(column)[prefixes]]

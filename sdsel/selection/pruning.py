@@ -51,14 +51,10 @@ def _count_mistakes(
     """Count each class's mistakes under every penalty, from one full tree."""
     nodes = grown.tree_
     as_leaf = grown.decision_path(X).T @ one_hot
-    as_leaf[
-        np.arange(nodes.node_count), grown.classes_[nodes.value[:, 0].argmax(axis=1)]
-    ] = 0
-    risks = (
-        nodes.impurity
-        * nodes.weighted_n_node_samples
-        / nodes.weighted_n_node_samples[0]
-    )
+    predicted = grown.classes_[nodes.value[:, 0].argmax(axis=1)]
+    as_leaf[np.arange(nodes.node_count), predicted] = 0
+    weights = nodes.weighted_n_node_samples
+    risks = nodes.impurity * weights / weights[0]
     lefts, rights = nodes.children_left, nodes.children_right
     subtrees: dict[int, tuple[Array, Array]] = {}
     for node in reversed(range(nodes.node_count)):  # children come after their parent
