@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import joblib
+import numpy as np
 from joblib.parallel import (
     LokyBackend,
     MultiprocessingBackend,
@@ -12,6 +13,8 @@ from joblib.parallel import (
     ThreadingBackend,
     get_active_backend,
 )
+
+from sdsel.core.types import Array
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -83,6 +86,26 @@ class Threads:
             if not helper.cancel():
                 helper.result()
         return [results[index] for index in range(len(items))]
+
+    def fill(
+        self,
+        total: Array,
+        add: Callable[[slice, Array], None],
+        parts: list[slice],
+        *,
+        overlapping: bool,
+        parallel: bool,
+    ) -> None:
+        """Let each part add to `total`, through an array of its own if they overlap."""
+
+        def run(part: slice) -> Array:
+            own = np.zeros_like(total) if overlapping and part.start else total
+            add(part, own)
+            return own
+
+        for own in self.map(run, parts, parallel=parallel):
+            if own is not total:
+                total += own
 
     def close(self) -> None:
         """Let the threads end."""

@@ -22,6 +22,4 @@ def individual(objective: Objective, space: Space) -> Search:
 
 def fixed_first(space: Space, ranking: Array) -> Array:
     """Move the fixed units to the front of a ranking."""
-    free = np.ones(space.n_units, dtype=bool)
-    free[space.fixed] = False
-    return np.concatenate([space.fixed, ranking[free[ranking]]])
+    return np.concatenate([space.fixed, ranking[~np.isin(ranking, space.fixed)]])

@@ -70,9 +70,8 @@ def _take_step(
     values = load(validation.rows, (chunk, step.item), WIDTH)
     for group in range(whitened.shape[1]):
         offset = step.offset + group * (1 + stop - first)
-        z = (values - validation.centres[group, np.uintp(step.item)]) * plan.weights[
-            np.uintp(offset)
-        ]
+        centre = validation.centres[group, np.uintp(step.item)]
+        z = (values - centre) * plan.weights[np.uintp(offset)]
         z += combine(plan.weights, offset + 1, whitened, 0, group, first, stop)
         if step.kind == SKIP:
             spread_out = validation.spreads[np.uintp(step.item)]
@@ -86,13 +85,8 @@ def _take_step(
         after = before + (constant + slope * (z * z if validation.quadratic else z))
         store(out.sums, (depth + 1, k), after)
         if step.kind == REMOVE:
-            lost |= bits(
-                real
-                & (
-                    absolute(before)
-                    > _CANCELLING * (validation.magnitude + absolute(after))
-                )
-            )
+            rest = validation.magnitude + absolute(after)
+            lost |= bits(real & (absolute(before) > _CANCELLING * rest))
     return lost == 0
 
 

@@ -69,9 +69,8 @@ class Solver:
         self, batch: Removals, table: Array, ridge: Array, ridges: Array
     ) -> tuple[Array, Condition]:
         """Downdate the factor of the base, and factorise afresh where that fails."""
-        base, condition = (
-            Condition.allocate(n, self._n_grams) for n in (1, len(batch))
-        )
+        base = Condition.allocate(1, self._n_grams)
+        condition = Condition.allocate(len(batch), self._n_grams)
         values = self._no_values(len(batch))
         ((factor, plan, _),) = self._plans(batch.base[None], batch.base, ridge, base)
         if base.inflation[0] < MOST_INFLATION and not base.skipped[0]:
@@ -114,8 +113,7 @@ class Solver:
         validation, threads = self._validation, self._engine.threads
         n_chunks, n_outputs = len(validation.rows), len(validation.intercepts)
 
-        def run(part: slice) -> Array:
-            own = np.zeros_like(values) if self._counting and part.start else values
+        def run(part: slice, own: Array) -> None:
             out = Predictions(
                 counts=own if self._counting else _NO_COUNTS,
                 outputs=_NO_OUTPUTS if self._counting else own,
@@ -128,16 +126,14 @@ class Solver:
             )
             predict(validation, plan, part.start, part.stop, out)
             self._engine.report(count * (part.stop - part.start) / n_chunks)
-            return own
 
         n_steps, n_weights = plan.used.tolist()
         products = WIDTH * (n_weights + 8 * n_steps * n_outputs) + 1
         most = min(_TASK_PRODUCTS // products, _TASK_CHUNKS)
         if shared := products * n_chunks > _SHARED_PRODUCTS and threads.idle:
             most = min(most, count_blocks(n_chunks, threads.count))
-        for own in threads.map(run, blocks(n_chunks, most), parallel=shared):
-            if own is not values:
-                values += own
+        parts = blocks(n_chunks, most)
+        threads.fill(values, run, parts, overlapping=self._counting, parallel=shared)
 
     def _no_values(self, count: int) -> Array:
         """Return empty confusion matrices, or outputs for whole chunks of rows."""

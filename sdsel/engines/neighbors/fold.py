@@ -166,23 +166,20 @@ class NeighborsFold:
         piles, n_lanes = sort_piles(points, tree, lanes, self.labels), len(lanes.items)
         tally = self._empty_tally(n_lanes)
 
-        def search(part: slice) -> Array:
-            # Queries with slots of their own can write to one tally from any thread.
-            own = np.zeros_like(tally) if self.counting and part.start else tally
+        def search(part: slice, own: Array) -> None:
             ballot, sieve = self._ballot(own), Sieve.allocate(tree, lanes, piles)
             lists = Shortlists.allocate(n_lanes // LANES, len(self.rows), self.k)
             vote_in_tree(
                 points, tree, lanes, piles, ballot, part.start, part.stop, sieve, lists
             )
             engine.report(len(items) * (part.stop - part.start) / n_queries)
-            return own
 
         most = _TASK_TERMS // (len(self.rows) * (3 * len(tree.columns) + 4 * n_lanes))
         parts = engine.share_out(n_queries, most, len(items))
         parallel = engine.worth_threads(len(items))
-        for own in engine.threads.map(search, parts, parallel=parallel):
-            if own is not tally:
-                tally += own
+        engine.threads.fill(
+            tally, search, parts, overlapping=self.counting, parallel=parallel
+        )
         return tally.take(places, axis=-1)
 
     def _sort(self, columns: Array) -> Array:
