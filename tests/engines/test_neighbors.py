@@ -214,3 +214,25 @@ def test_many_prefixes_in_one_pass(kind):
         quick(sdsel.IndividualSelector, cv=splits).fit(X, y)
     )[120::7]:
         assert score == pytest.approx(neighbor_score(X, y, splits, subset), abs=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["plain", "tied", "duplicate rows"])
+@pytest.mark.parametrize("k", [1, 3])
+@pytest.mark.parametrize("factor", [1, 300, 1e4, 1e9])
+@pytest.mark.parametrize("one_out", [False, True])
+def test_similar_subsets_that_drop_a_column_which_dwarfs_the_rest(
+    kind, k, factor, one_out
+):
+    X, y = awkward(kind, 150, 14, 3, seed=0)
+    X[:, 0] *= factor
+    splits = list(LeaveOneOut().split(X)) if one_out else splits_of(X, y, 1)
+    selector = sdsel.BackwardSelector(
+        KNeighborsClassifier(k),
+        cv=LeaveOneOut() if one_out else splits,
+        feature_groups=np.arange(14).reshape(-1, 2),
+        max_steps=1,
+    )
+    truth = np.concatenate([y[held] for _, held in splits])
+    for subset, score in evaluations(selector.fit(X, y)):
+        credit = [neighbor_credit(X, y, split, subset, k) for split in splits]
+        assert score == pytest.approx(balanced(np.ravel(credit), truth), abs=1e-12)

@@ -188,7 +188,7 @@ def _measure_lanes(
                 _distances(lanes, group, values, sieve, np.uintp(i + 3)),
             )
             limits = admit(
-                lists, group, load(tray.rows, (1, i), RUN), run, limits, stretch
+                lists, group, load(tray.rows, (1, i), RUN), run, limits, stretch, False
             )
             i += RUN
         store(lists.groups[group].limits, (), limits)

@@ -12,6 +12,7 @@ from sdsel.core.metrics import Needs
 from sdsel.core.types import Array
 from sdsel.engines.fast import WORK_CELLS, FastEngine, Tally
 from sdsel.engines.folds import Split
+from sdsel.engines.neighbors.consensus import Consensus
 from sdsel.engines.neighbors.descent import vote_in_tree
 from sdsel.engines.neighbors.layout import (
     ADD,
@@ -126,12 +127,12 @@ class NeighborsFold:
 
         A *family*, which differs only in its last column, shares its tree.
         """
-        terms = len(self.rows) * len(self.queries) * (sizes + 3.0)
-        if terms.sum() < 3 * _PASS_TERMS:
+        n_pairs = len(self.rows) * len(self.queries)
+        if n_pairs * (table.size + 3 * len(table)) < 3 * _PASS_TERMS:
             votes, left = self._scan(table, sizes)
             families = np.arange(len(table))
         else:
-            families = _number_families(table, sizes)
+            terms, families = n_pairs * (sizes + 3.0), _number_families(table, sizes)
             left = np.bincount(families, terms)[families] > self._tree_terms(sizes)
             votes, (scanned,) = self._empty_tally(len(table)), (~left).nonzero()
 
@@ -191,9 +192,11 @@ class NeighborsFold:
     def _scan(self, table: Array, sizes: Array) -> tuple[Array, Array]:
         """Return the votes, and a mask of the subsets that need a tree after all."""
         ballot = self._ballot(self._empty_tally(len(table)))
-        crowded = np.empty(len(table), dtype=bool)
+        crowded = np.zeros(len(table), dtype=bool)
         lists = Shortlists.allocate(1, len(self.rows), self.k)
-        vote_by_scanning(self.points, self._tiles, table, sizes, ballot, lists, crowded)
+        points, tiles = self.points, self._tiles
+        room = Consensus.allocate(table, points.train.shape[1]), tiles.allocate_starts()
+        vote_by_scanning(points, tiles, table, sizes, *room, ballot, lists, crowded)
         self.engine.report(len(table) - int(np.count_nonzero(crowded)))
         return ballot.tally, crowded
 

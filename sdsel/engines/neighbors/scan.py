@@ -1,12 +1,14 @@
-"""Tallying unrelated subsets by measuring every row, with a query in each lane."""
+"""Tallying a table of subsets by measuring every row, with a query in each lane."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from sdsel.core.compiled import inlined, kernel
+from sdsel.core.limits import aligned
 from sdsel.core.types import Array
-from sdsel.core.vectors import load, spread, store, where
+from sdsel.core.vectors import Vector, absolute, bits, load, spread, store
+from sdsel.engines.neighbors.consensus import Consensus, find_consensus
 from sdsel.engines.neighbors.layout import (
     FAR,
     LANES,
@@ -16,6 +18,7 @@ from sdsel.engines.neighbors.layout import (
     RUN,
     ZERO,
     Ballot,
+    Index,
     Points,
     Shortlists,
 )
@@ -24,18 +27,33 @@ from sdsel.engines.neighbors.shortlists import (
     Run,
     admit,
     judge,
+    rounding_for,
     start_list,
     stretch_for,
 )
 from sdsel.engines.neighbors.votes import call_voters, record, vote
 
+#: Two runs under way keep the processor busy while each waits for its last term.
+_TILE = 2 * RUN
+#: The distances that a scan starts from: in no columns, or in the consensus.
+_BLANK, _COMMON = range(2)
+#: Among this many first tiles, a row is often the nearest so far in some lane.
+_EAGER_TILES = 128
+#: Rounding that may reach this share of a limit is worth a scan without it.
+_BLURRED = np.float32(1 / 64)
+
+#: The distances of a tile of rows.
+Sums = tuple[Run, Run]
+
 
 class Tiles(NamedTuple):
-    """A fold in tiles: a run of training rows each, or a group of queries."""
+    """A fold in tiles: two runs of training rows each, or a group of queries."""
 
+    n_rows: int
     rows: Array
-    #: (tile, column, row).
+    #: (tile, column, row), and each column's largest magnitude.
     rough_rows: Array
+    extents: Array
     queries: Array
     rough_queries: Array
     #: (tile, lane).
@@ -43,12 +61,17 @@ class Tiles(NamedTuple):
 
     @classmethod
     def of(cls, points: Points, rows: Array, queries: Array) -> Self:
-        """Tile a fold. The rows that fill the last tile are infinitely far."""
-        tiled, rough_rows = tile(points.rough_train, rows, RUN)
-        rough_rows[-1, :, (len(rows) - 1) % RUN + 1 :] = FAR
+        """Tile a fold."""
+        tiled, rough_rows = tile(points.rough_train, rows, _TILE)
+        extents = abs(rough_rows).max(axis=0).max(axis=1)
         _, rough_queries = tile(points.rough_queries, queries["row"], LANES)
         truth = np.resize(queries["truth"], (len(rough_queries), LANES))
-        return cls(tiled.astype(np.uint32), rough_rows, queries, rough_queries, truth)
+        tiled = tiled.astype(np.uint32)
+        return cls(len(rows), tiled, rough_rows, extents, queries, rough_queries, truth)
+
+    def allocate_starts(self) -> Array:
+        """Make room for one group's starting distances, (start, row, lane)."""
+        return aligned((2, self.rows.size, LANES))
 
 
 @kernel
@@ -57,6 +80,8 @@ def vote_by_scanning(
     tiles: Tiles,
     table: Array,
     sizes: Array,
+    consensus: Consensus,
+    starts: Array,
     ballot: Ballot,
     lists: Shortlists,
     crowded: Array,
@@ -65,72 +90,164 @@ def vote_by_scanning(
 
     Give up on a subset, and mark it `crowded`, if so many rows tie that they pile up.
     """
-    n_queries = len(tiles.queries)
-    for subset in range(len(table)):
-        columns, size = table[subset], sizes[subset]
-        for group in range(len(tiles.truth)):
-            _scan(tiles, group, columns, size, ballot.leave_one_out, lists)
-            n_marked = judge(lists, 0, load(tiles.truth, (group,), LANES), ballot)
-            crowded[subset] = n_marked > PILE + LANES * ballot.k
+    common = consensus.columns[: find_consensus(table, sizes, consensus)]
+    for group in range(len(tiles.truth)):
+        _lay_starts(tiles, group, common, ballot.leave_one_out, starts)
+        for subset in range(len(table)):
             if crowded[subset]:
-                break
-            for lane in range(min(LANES, n_queries - group * LANES)):
-                query = tiles.queries[group * LANES + lane]
-                winner = lists.groups[0].winners[lane]
-                if winner >= 0:
-                    ballot.tally[query.slot, np.uintp(winner), subset] += ballot.whole
-                    continue
-                search = subset * n_queries + group * LANES + lane
-                described = columns, PREFIX, size, query.row, search
-                count = call_voters(
-                    points, described, lists, 0, lane, n_marked, ballot, np.uintp(0)
-                )
-                record(ballot, vote(ballot, count), query.slot, subset)
+                continue
+            members, ends = table[subset, : sizes[subset]], consensus.ends[subset]
+            removed = consensus.changes[subset, : ends.removed]
+            added = consensus.changes[subset, ends.removed : ends.added]
+            start, afresh = starts[_COMMON], ends.added >= len(members)
+            while True:
+                if afresh:
+                    start, removed, added = starts[_BLANK], members[:0], members
+                stretch, blur = _start_list(tiles, group, members, removed, lists)
+                _scan(tiles, group, start, removed, added, stretch, lists)
+                n_marked = judge(lists, 0, load(tiles.truth, (group,), LANES), ballot)
+                if afresh or not _is_blurred(lists, blur):
+                    break
+                afresh = True
+            crowded[subset] = n_marked > PILE + LANES * ballot.k
+            if not crowded[subset]:
+                _decide(points, tiles, group, members, subset, n_marked, ballot, lists)
+
+
+@inlined
+def _lay_starts(
+    tiles: Tiles, group: int, common: Array, leave_one_out: bool, starts: Array
+) -> None:
+    """Start the rows that fill the last tile, and a query's own, infinitely far."""
+    blank, first = starts[_BLANK], group * LANES
+    for row in range(len(blank)):
+        store(blank, (row,), spread(ZERO if row < tiles.n_rows else FAR, LANES))
+    if leave_one_out:
+        for row in range(first, min(first + LANES, tiles.n_rows)):
+            blank[row, row - first] = FAR
+    for at in range(len(tiles.rows)):
+        sums = _add_columns(_load_tile(blank, at), tiles, group, at, common, 1)
+        for i in range(RUN):
+            store(starts, (_COMMON, at * _TILE + i), sums[0][i])
+            store(starts, (_COMMON, at * _TILE + RUN + i), sums[1][i])
+
+
+@inlined
+def _start_list(
+    tiles: Tiles, group: int, members: Array, removed: Array, lists: Shortlists
+) -> tuple[np.float32, Vector]:
+    """Empty the list, and return its stretch and *blur*.
+
+    Taking terms away leaves their rounding behind. The blur bounds that for any row,
+    and is part of the slack.
+    """
+    lengths = most_removed = spread(ZERO, LANES)
+    for j in range(len(members)):
+        values = load(tiles.rough_queries, (group, members[j]), LANES)
+        lengths += values * values
+    for j in range(len(removed)):
+        gap = absolute(load(tiles.rough_queries, (group, removed[j]), LANES))
+        gap += tiles.extents[np.uintp(removed[j])]
+        most_removed += gap * gap
+    active = load(POSITIONS, (0,), LANES) < len(tiles.queries) - group * LANES
+    start_list(lists, 0, active, lengths)
+    n_terms, slack = len(members) + 2 * len(removed), lists.groups[0].slack
+    blur = most_removed * rounding_for(n_terms)
+    store(slack, (), load(slack, (), LANES) + blur)
+    return stretch_for(n_terms), blur
+
+
+@inlined
+def _is_blurred(lists: Shortlists, blur: Vector) -> bool:
+    """Tell whether the blur may be why some lane has no winner."""
+    state = lists.groups[0]
+    wide = blur > load(state.limits, (), LANES) * _BLURRED
+    return bool(bits(wide & (load(state.winners, (), LANES) < 0)))
 
 
 @inlined
 def _scan(
     tiles: Tiles,
     group: int,
-    columns: Array,
-    size: int,
-    leave_one_out: bool,
+    start: Array,
+    removed: Array,
+    added: Array,
+    stretch: np.float32,
     lists: Shortlists,
 ) -> None:
     """Offer every row to one group of queries."""
-    zeros = lengths = spread(ZERO, LANES)
-    stretch = stretch_for(size)
-    positions = load(POSITIONS, (0,), LANES) + group * LANES
-    for j in range(size):
-        values = load(tiles.rough_queries, (group, columns[j]), LANES)
-        lengths += values * values
-    start_list(lists, 0, positions < len(tiles.queries), lengths)
     limits = load(lists.groups[0].limits, (), LANES)
-    for run in range(len(tiles.rows)):
-        # Two sets of sums keep the processor busy while each waits for its last term.
-        even = odd = zeros, zeros, zeros, zeros
-        if size % 2:
-            even = _add_terms(even, tiles, group, run, columns[0])
-        for j in range(size % 2, size, 2):
-            even = _add_terms(even, tiles, group, run, columns[np.uintp(j)])
-            odd = _add_terms(odd, tiles, group, run, columns[np.uintp(j + 1)])
-        a = even[0] + odd[0]
-        b = even[1] + odd[1]
-        c = even[2] + odd[2]
-        d = even[3] + odd[3]
-        if leave_one_out:
-            own = positions - RUN * run
-            a, b = where(own == 0, FAR, a), where(own == 1, FAR, b)
-            c, d = where(own == 2, FAR, c), where(own == 3, FAR, d)
+    for at in range(len(tiles.rows)):
+        sums = _add_columns(_load_tile(start, at), tiles, group, at, removed, -1)
+        first, second = _add_columns(sums, tiles, group, at, added, 1)
+        eager = at < _EAGER_TILES
         limits = admit(
-            lists, 0, load(tiles.rows, (run,), RUN), (a, b, c, d), limits, stretch
+            lists, 0, load(tiles.rows, (at, 0), RUN), first, limits, stretch, eager
+        )
+        limits = admit(
+            lists, 0, load(tiles.rows, (at, RUN), RUN), second, limits, stretch, eager
         )
     store(lists.groups[0].limits, (), limits)
 
 
 @inlined
-def _add_terms(sums: Run, tiles: Tiles, group: int, run: int, column: int) -> Run:
-    values, at = load(tiles.rough_queries, (group, column), LANES), np.uintp(column)
-    a, b = values - tiles.rough_rows[run, at, 0], values - tiles.rough_rows[run, at, 1]
-    c, d = values - tiles.rough_rows[run, at, 2], values - tiles.rough_rows[run, at, 3]
-    return sums[0] + a * a, sums[1] + b * b, sums[2] + c * c, sums[3] + d * d
+def _load_tile(distances: Array, at: int) -> Sums:
+    return _load_run(distances, at * _TILE), _load_run(distances, at * _TILE + RUN)
+
+
+@inlined
+def _load_run(distances: Array, row: int) -> Run:
+    a, b = load(distances, (row,), LANES), load(distances, (row + 1,), LANES)
+    return a, b, load(distances, (row + 2,), LANES), load(distances, (row + 3,), LANES)
+
+
+@inlined
+def _add_columns(
+    sums: Sums, tiles: Tiles, group: int, at: int, columns: Array, sign: int
+) -> Sums:
+    first, second = sums
+    for j in range(len(columns)):
+        values = load(tiles.rough_queries, (group, columns[j]), LANES)
+        rows = tiles.rough_rows[at, np.uintp(columns[j])]
+        first = _add_terms(first, values, rows, 0, np.float32(sign))
+        second = _add_terms(second, values, rows, RUN, np.float32(sign))
+    return first, second
+
+
+@inlined
+def _add_terms(run: Run, values: Vector, rows: Array, i: int, sign: np.float32) -> Run:
+    a, b = values - rows[i], values - rows[i + 1]
+    c, d = values - rows[i + 2], values - rows[i + 3]
+    return (
+        run[0] + sign * a * a,
+        run[1] + sign * b * b,
+        run[2] + sign * c * c,
+        run[3] + sign * d * d,
+    )
+
+
+@inlined
+def _decide(
+    points: Points,
+    tiles: Tiles,
+    group: int,
+    members: Array,
+    subset: int,
+    n_marked: Index,
+    ballot: Ballot,
+    lists: Shortlists,
+) -> None:
+    """Tally each lane's winner, or else let its listed rows vote."""
+    n_queries = len(tiles.queries)
+    for lane in range(min(LANES, n_queries - group * LANES)):
+        query = tiles.queries[group * LANES + lane]
+        winner = lists.groups[0].winners[lane]
+        if winner >= 0:
+            ballot.tally[query.slot, np.uintp(winner), subset] += ballot.whole
+            continue
+        search = subset * n_queries + group * LANES + lane
+        described = members, PREFIX, len(members), query.row, search
+        count = call_voters(
+            points, described, lists, 0, lane, n_marked, ballot, np.uintp(0)
+        )
+        record(ballot, vote(ballot, count), query.slot, subset)

@@ -31,9 +31,15 @@ Run = tuple[Vector, Vector, Vector, Vector]
 
 
 @inlined
+def rounding_for(n_terms: int) -> np.float32:
+    """Return the share of their sums by which rounding may misorder two distances."""
+    return np.float32((n_terms + 8) * _PER_TERM)
+
+
+@inlined
 def stretch_for(n_terms: int) -> np.float32:
     """Return the factor between a k-th distance and its limit."""
-    return np.float32(_STRETCH + (n_terms + 8) * _PER_TERM)
+    return np.float32(_STRETCH + rounding_for(n_terms))
 
 
 @inlined
@@ -56,15 +62,20 @@ def admit(
     run: Run,
     limits: Vector,
     stretch: np.float32,
+    eager: bool,
 ) -> Vector:
-    """List a run of rows if one is within the limits, and return the new limits."""
+    """List a run of rows if one is within the limits, and return the new limits.
+
+    While that is hard to foresee, it is quicker to be `eager` and do the work anyway.
+    """
     a, b, c, d = run
     kth = minimum(minimum(a, b), minimum(c, d))
-    if not bits(kth < limits):
+    near = bits(kth < limits) != 0
+    if not near | eager:
         return limits
     state = lists.groups[group]
     entry = np.intp(state.n_listed)
-    state.n_listed = entry + RUN
+    state.n_listed = entry + RUN * near
     store(lists.rows, (group, entry), rows)
     for i in range(RUN):
         store(lists.distances, (group, entry + i), run[i])
