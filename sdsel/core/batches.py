@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -97,8 +96,16 @@ class Prefixes(Batch):
         return np.where(inside, self.base[:longest], -1)
 
 
+@dataclass(frozen=True, slots=True)
 class Subsets(Batch):
     """Unrelated subsets: `items` is their table, and `base` is empty."""
+
+    #: Their sizes, if whoever made the table knows them.
+    known_sizes: Array | None = None
+
+    def __getitem__(self, which: slice | Array) -> Self:
+        sizes = None if self.known_sizes is None else self.known_sizes[which]
+        return type(self)(self.base, self.items[which], sizes)
 
     @classmethod
     def of(cls, subsets: Sequence[Array]) -> Self:
@@ -111,26 +118,21 @@ class Subsets(Batch):
     @classmethod
     def from_masks(cls, masks: Array) -> Self:
         """Batch the subsets that the rows of a boolean matrix mark."""
+        table = np.arange(masks.shape[1], dtype=np.int32) | (masks - np.int32(1))
+        table.view(np.uint32).sort()  # without its sign, the padding comes last
         sizes = masks.sum(axis=1)
-        inside = np.arange(sizes.max()) < sizes[:, None]
-        table = np.full(inside.shape, -1)
-        table[inside] = np.flatnonzero(masks) % masks.shape[1]
-        return cls(NOTHING, table)
+        return cls(NOTHING, table[:, : sizes.max()].astype(np.intp), sizes)
 
     def subset(self, index: int) -> Array:
         members: Array = self.items[index]
         return members[members >= 0]
 
     def sizes(self) -> Array:
-        return self._sizes
+        known = self.known_sizes
+        return (self.items >= 0).sum(axis=1) if known is None else known
 
     def table(self) -> Array:
         return self.items
-
-    @cached_property
-    def _sizes(self) -> Array:
-        sizes: Array = (self.items >= 0).sum(axis=1)
-        return sizes
 
 
 def as_masks(table: Array, n_features: int) -> Array:

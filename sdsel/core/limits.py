@@ -1,5 +1,6 @@
 """The memory budget, cutting work into blocks that respect it, and work arrays."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -31,4 +32,6 @@ def blocks(count: int, size: int) -> list[slice]:
 def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
     """Return an empty array that starts on a cache line, so no vector straddles two."""
     room = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, room, -room.ctypes.data % _CACHE_LINE)
+    # ``room.ctypes`` would take longer than all the rest.
+    address = ctypes.addressof(ctypes.c_char.from_buffer(room.data))
+    return np.ndarray(shape, dtype, room, -address % _CACHE_LINE)

@@ -1,6 +1,6 @@
 """Remembering scores, for the searches that come back to a subset."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
@@ -28,24 +28,24 @@ class Memo:
 
     def complete(self, batch: Batch, evaluate: Callable[[Batch], Scores]) -> Scores:
         """Score a batch, and evaluate only the subsets that are new."""
-        keys, known = self._keys(batch), self._known
+        known = self._known
         if len(known) > _MOST_SUBSETS:
             known.clear()
-        new = {key: i for i, key in enumerate(keys) if key not in known}
-        if len(new) == len(batch):
-            return self._store(new, evaluate(batch))
-        if new:
-            self._store(new, evaluate(batch[np.array(list(new.values()))]))
-        scores = self._scores.take(list(map(known.__getitem__, keys)), axis=1)
+        start = len(known)
+        places = [known.setdefault(key, len(known)) for key in self._keys(batch)]
+        if len(known) - start == len(batch):
+            return self._store(start, evaluate(batch))
+        if new := {place: i for i, place in enumerate(places) if place >= start}:
+            self._store(start, evaluate(batch[np.array(list(new.values()))]))
+        scores = self._scores.take(places, axis=1)
         return Scores(batch, scores[0], scores[1])
 
-    def _store(self, keys: Iterable[bytes], scores: Scores) -> Scores:
-        start, stop = len(self._known), len(self._known) + len(scores)
+    def _store(self, start: int, scores: Scores) -> Scores:
+        stop = start + len(scores)
         if stop > self._scores.shape[1]:
             self._scores = np.concatenate([self._scores, np.empty((2, stop))], axis=1)
         self._scores[0, start:stop] = scores.mean
         self._scores[1, start:stop] = scores.std
-        self._known.update(zip(keys, range(start, stop), strict=True))
         return scores
 
     def _keys(self, batch: Batch) -> list[bytes]:

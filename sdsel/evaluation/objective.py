@@ -9,7 +9,7 @@ from sklearn.exceptions import FitFailedWarning
 
 from sdsel.core.batches import Batch
 from sdsel.core.messages import warn
-from sdsel.core.types import Estimator
+from sdsel.core.types import Array, Estimator
 from sdsel.engines.base import Engine
 from sdsel.evaluation.callbacks import Tasks
 from sdsel.evaluation.memo import Memo
@@ -97,10 +97,7 @@ class Objective:
     def _evaluate(self, batch: Batch) -> Scores:
         per_split = self.engine.score(self.units.translate(batch))
         self.n_splits = per_split.shape[1]
-        with np.errstate(invalid="ignore"):
-            mean = per_split.sum(axis=1) / self.n_splits
-            deviations = per_split - mean[:, None]
-            std = np.sqrt(np.vecdot(deviations, deviations) / self.n_splits)
+        mean, std = _mean_and_spread(per_split)
         (failed,) = np.isnan(mean).nonzero()
         if len(failed):
             self._last_failure = batch.subset(failed[0])
@@ -120,6 +117,16 @@ class Objective:
         for size, index in firsts.items():
             self._leaders[size] = scores, index
             self._leading_scores[size] = mean[index]
+
+
+def _mean_and_spread(per_split: Array) -> tuple[Array, Array]:
+    n_splits = per_split.shape[1]
+    if n_splits == 1:
+        return per_split[:, 0], np.where(np.isnan(per_split[:, 0]), np.nan, 0.0)
+    with np.errstate(invalid="ignore"):
+        mean = per_split.sum(axis=1) / n_splits
+        deviations = per_split - mean[:, None]
+        return mean, np.sqrt(np.vecdot(deviations, deviations) / n_splits)
 
 
 @contextmanager
