@@ -350,3 +350,19 @@ def test_a_ridge_that_dwarfs_the_data(n_classes, size):
         RidgeClassifier(), scoring="accuracy", cv=splits_of(X, y, 1)
     )
     assert_equal_to_refit(selector, X * size, y)
+
+
+@pytest.mark.parametrize(
+    "model", [KNeighborsClassifier(3), LDA(), QDA(), GaussianNB()], ids=repr
+)
+def test_generations_that_share_most_columns(model):
+    X, y = awkward("badly scaled", 200, 30, 2, seed=0)
+    selector = sdsel.GeneticSelector(
+        model,
+        scoring="neg_log_loss",
+        cv=splits_of(X, y),
+        population_size=12,
+        n_generations=8,
+        random_state=0,
+    )
+    assert_equal_to_refit(selector, X, y)

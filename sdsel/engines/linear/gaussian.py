@@ -23,6 +23,7 @@ from sdsel.engines.fast import (
     FoldArrays,
     FoldModel,
 )
+from sdsel.engines.linear.engine import LinearEngine
 from sdsel.engines.linear.fold import LinearFold, over_subsets
 from sdsel.engines.linear.layout import Condition
 from sdsel.engines.recipes import Recipes, between, flag, one_of
@@ -231,7 +232,7 @@ _FOLDS = {
 }
 
 
-class GaussianEngine(FastEngine):
+class GaussianEngine(LinearEngine):
     """Scores LDA, QDA, Gaussian naive Bayes and the nearest centroid."""
 
     name = "gaussian"

@@ -16,6 +16,7 @@ from sdsel.engines.fast import (
     FoldArrays,
     FoldModel,
 )
+from sdsel.engines.linear.engine import LinearEngine
 from sdsel.engines.linear.fold import LinearFold, over_subsets
 from sdsel.engines.linear.layout import Condition
 from sdsel.engines.recipes import Recipes, anything, between, flag, one_of
@@ -96,7 +97,7 @@ _RIDGE = {
 }
 
 
-class LeastSquaresEngine(FastEngine):
+class LeastSquaresEngine(LinearEngine):
     """Scores linear regression, ridge regression and the ridge classifier."""
 
     name = "least_squares"
