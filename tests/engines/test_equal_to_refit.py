@@ -366,3 +366,23 @@ def test_generations_that_share_most_columns(model):
         random_state=0,
     )
     assert_equal_to_refit(selector, X, y)
+
+
+@pytest.mark.parametrize("model", MODELS[2:12], ids=repr)
+@pytest.mark.parametrize("kind", ["tied", "binary", "mostly zero"])
+def test_rows_that_a_removal_makes_equal_tie_in_a_ranking(model, kind):
+    X, y = awkward(kind, 700, 5, 2, seed=0)
+    splits = splits_of(X, y, 1)
+    selector = sdsel.BackwardSelector(model, scoring="roc_auc", cv=splits)
+    assert_equal_to_refit(selector, X, y, tolerance=1e-12)
+
+
+@pytest.mark.parametrize("model", [LDA(), RidgeClassifier()], ids=repr)
+def test_a_column_that_training_never_saw_breaks_no_tie_in_a_ranking(model):
+    X, y = awkward("tied", 700, 4, 2, seed=0)
+    splits = splits_of(X, y, 1)
+    X[splits[0][0], 3] = 0
+    selector = sdsel.BackwardSelector(model, scoring="roc_auc", cv=splits, fixed=[3])
+    for subset, score in evaluations(selector.fit(X, y))[:-1]:
+        expected = refit_score(model, X, y, splits, subset[:-1], "roc_auc")
+        assert score == pytest.approx(expected, abs=1e-12)

@@ -18,6 +18,7 @@ from sdsel.engines.linear.layout import (
     Validation,
     in_chunks,
 )
+from sdsel.engines.linear.twins import tie_twins
 
 #: From this many validation rows on, threads share the rows and not the subsets.
 _MANY_ROWS = 512
@@ -37,6 +38,8 @@ class LinearFold:
         The validation rows, shifted as the training rows were, and their targets.
     intercepts, labels : ndarray
         Each output with no columns, and the code of its class.
+    varying : ndarray of shape (n_columns,)
+        Whether training gave a column anything to learn from.
     variances : ndarray of shape (n_groups, n_columns)
         The diagonal of each covariance.
     residuals : list of ndarray, optional
@@ -63,6 +66,7 @@ class LinearFold:
         *,
         intercepts: Array,
         labels: Array,
+        varying: Array,
         variances: Array,
         residuals: list[Array] | None = None,
         targets: Array | None = None,
@@ -70,7 +74,7 @@ class LinearFold:
     ) -> None:
         from sdsel.engines.linear.solver import Solver
 
-        self.engine = engine
+        self.engine, self.varying = engine, varying
         self._n_rows, self._n_columns = validation.shape
         # A variance of 0 leaves its column to a refit.
         variances = np.where(np.isfinite(variances), variances, 0.0)
@@ -92,6 +96,7 @@ class LinearFold:
             quadratic=targets is None,
             magnitude=self.magnitude,
         )
+        self._chunks = rows.rows
         self.solver = Solver(engine, model, rows, residuals, self.n_grams)
 
     def ridges(self, table: Array) -> Array:
@@ -154,8 +159,19 @@ class LinearFold:
             stems = batch.base if isinstance(batch, Additions) else table[:, :-1]
             values, condition = self.solver.score(table, stems, ridges)
         if self.engine.metric.needs is not Needs.COUNTS:
-            values = self.respond(values[..., : self._n_rows], batch.sizes())
+            outputs = self._settle(values[..., : self._n_rows], batch)
+            values = self.respond(outputs, batch.sizes())
         return Tally(values, self.verdicts(table, condition))
+
+    def _settle(self, outputs: Array, batch: Batch) -> Array:
+        """Make rows tie in a ranking wherever the subset cannot tell them apart."""
+        ranking = self.engine.metric.needs is Needs.RANKING
+        if not (ranking and isinstance(batch, Removals)):
+            return outputs
+        chunks = self._chunks.transpose(1, 0, 2).take(batch.base, axis=0)
+        values = chunks.reshape(len(chunks), -1)[:, : self._n_rows]
+        values[~self.varying[batch.base]] = 0
+        return tie_twins(outputs, values, batch.positions())
 
 
 def over_subsets(reduce: np.ufunc, values: Array, table: Array) -> Array:
