@@ -18,7 +18,6 @@ from sdsel.engines.neighbors.layout import (
     ADD,
     LANES,
     LEAF,
-    PILE,
     PREFIX,
     QUERY,
     REMOVE,
@@ -36,6 +35,8 @@ from sdsel.engines.neighbors.tree import grow
 
 #: One reach serves all lanes of a pass, so more lanes skip fewer rows.
 _MOST_LANES = 512
+#: Up to this many rows, a first step reads them all rather than sort them.
+_FEW_ROWS = 256
 #: The values that a first step sorts at once, few enough to stay in cache.
 _SORTED_CELLS = 2**16
 #: Prefixes share a pass up to this ratio of sizes, as the shortest bounds them all.
@@ -111,7 +112,7 @@ class NeighborsFold:
 
     def _add(self, batch: Additions) -> Array:
         items, count, n_rows = batch.items, len(batch), len(self.rows)
-        if not len(batch.base) and n_rows > PILE:
+        if not len(batch.base) and n_rows > _FEW_ROWS:
             parts = self.engine.share_out(count, _SORTED_CELLS // n_rows, count)
             return self._join(self._sort, [items[part] for part in parts], count)
         search = partial(self._search, self._grow(batch.base), ADD)

@@ -3,6 +3,7 @@
 The validation rows are the *queries*. A *lane* is one search for neighbours: of one
 query in one subset. The `LANES` of a *group* fill a vector and are measured together.
 A *rough* value is a float32 copy, centred and scaled, which serves to rule rows out.
+Rows that coincide and overfill a leaf form a *pile*, which is searched by sorting.
 """
 
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -16,8 +17,6 @@ from sdsel.core.types import Array
 LANES, LEAF, BRANCH = 16, 64, 32
 #: Rows that are offered to a group together, and the most that are sorted together.
 RUN, BATCH = 4, 256
-#: More rows than this that coincide form a *pile*, which is searched by sorting.
-PILE = 256
 #: How the lanes relate to a tree's columns.
 ADD, REMOVE, PREFIX = range(3)
 

@@ -12,7 +12,6 @@ from sdsel.engines.neighbors.consensus import Consensus, find_consensus
 from sdsel.engines.neighbors.layout import (
     FAR,
     LANES,
-    PILE,
     POSITIONS,
     PREFIX,
     RUN,
@@ -39,6 +38,8 @@ _TILE = 2 * RUN
 _BLANK, _COMMON = range(2)
 #: Among this many first tiles, a row is often the nearest so far in some lane.
 _EAGER_TILES = 128
+#: With this many rows tied in a group, a tree and its piles are quicker.
+_CROWD = 256
 #: Rounding that may reach this share of a limit is worth a scan without it.
 _BLURRED = np.float32(1 / 64)
 
@@ -109,7 +110,7 @@ def vote_by_scanning(
                 if afresh or not _is_blurred(lists, blur):
                     break
                 afresh = True
-            crowded[subset] = n_marked > PILE + LANES * ballot.k
+            crowded[subset] = n_marked > _CROWD + LANES * ballot.k
             if not crowded[subset]:
                 _decide(points, tiles, group, members, subset, n_marked, ballot, lists)
 

@@ -13,7 +13,6 @@ from sdsel.core.vectors import greatest, least, load
 from sdsel.engines.neighbors.layout import (
     BRANCH,
     LEAF,
-    PILE,
     Points,
     Tree,
 )
@@ -104,7 +103,8 @@ def _split(
             if size > LEAF and column < 0:
                 column = _widest(train, columns, order, start, stop, step)
         if column < 0:
-            for edge in range(start, stop, size if size > PILE else LEAF):
+            # A tree with no columns has few rows, quicker to read than to sort.
+            for edge in range(start, stop, size if len(columns) else LEAF):
                 starts[n_leaves] = edge
                 n_leaves += 1
             if n_pending == 0:
