@@ -27,7 +27,10 @@ class Memo:
         self._scores = np.empty((2, 0))
 
     def complete(self, batch: Batch, evaluate: Callable[[Batch], Scores]) -> Scores:
-        """Score a batch, and evaluate only the subsets that are new."""
+        """Score a batch, and evaluate only the subsets that are new.
+
+        If `evaluate` raises, the memo is spoilt, and the search must end.
+        """
         known = self._known
         if len(known) > _MOST_SUBSETS:
             known.clear()

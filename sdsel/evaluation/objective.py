@@ -122,7 +122,7 @@ class Objective:
 def _mean_and_spread(per_split: Array) -> tuple[Array, Array]:
     n_splits = per_split.shape[1]
     if n_splits == 1:
-        return per_split[:, 0], np.where(np.isnan(per_split[:, 0]), np.nan, 0.0)
+        return per_split[:, 0], np.where(np.isfinite(per_split[:, 0]), 0.0, np.nan)
     with np.errstate(invalid="ignore"):
         mean = per_split.sum(axis=1) / n_splits
         deviations = per_split - mean[:, None]

@@ -386,3 +386,14 @@ def test_a_column_that_training_never_saw_breaks_no_tie_in_a_ranking(model):
     for subset, score in evaluations(selector.fit(X, y))[:-1]:
         expected = refit_score(model, X, y, splits, subset[:-1], "roc_auc")
         assert score == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("model", MODELS[2:4] + MODELS[5:12], ids=repr)
+@pytest.mark.parametrize("row", range(100, 112))
+def test_an_outlier_in_such_a_column_moves_no_other_row(model, row):
+    y = np.arange(200) % 2
+    X = (np.random.default_rng(0).random((200, 4)) < 0.25 + 0.5 * y[:, None]) * 1.0
+    X[:, 3] = 1e9 * (np.arange(200) == row)
+    splits = [(np.arange(100), np.arange(100, 200))]
+    selector = sdsel.BackwardSelector(model, scoring="roc_auc", cv=splits, max_steps=1)
+    assert_equal_to_refit(selector, X, y, tolerance=0.011)  # that row's own rank

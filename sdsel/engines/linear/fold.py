@@ -38,8 +38,6 @@ class LinearFold:
         The validation rows, shifted as the training rows were, and their targets.
     intercepts, labels : ndarray
         Each output with no columns, and the code of its class.
-    varying : ndarray of shape (n_columns,)
-        Whether training gave a column anything to learn from.
     variances : ndarray of shape (n_groups, n_columns)
         The diagonal of each covariance.
     residuals : list of ndarray, optional
@@ -49,6 +47,8 @@ class LinearFold:
         The targets of a model with one covariance.
     centres : ndarray of shape (n_groups, n_columns), optional
         The class means of a model with one covariance per class.
+    ignored : ndarray, optional
+        The columns that add nothing to any output.
     """
 
     bias: ClassVar[float] = 0.0
@@ -66,15 +66,15 @@ class LinearFold:
         *,
         intercepts: Array,
         labels: Array,
-        varying: Array,
         variances: Array,
         residuals: list[Array] | None = None,
         targets: Array | None = None,
         centres: Array | None = None,
+        ignored: Array = NOTHING,
     ) -> None:
         from sdsel.engines.linear.solver import Solver
 
-        self.engine, self.varying = engine, varying
+        self.engine, self._ignored = engine, ignored
         self._n_rows, self._n_columns = validation.shape
         # A variance of 0 leaves its column to a refit.
         variances = np.where(np.isfinite(variances), variances, 0.0)
@@ -170,7 +170,7 @@ class LinearFold:
             return outputs
         chunks = self._chunks.transpose(1, 0, 2).take(batch.base, axis=0)
         values = chunks.reshape(len(chunks), -1)[:, : self._n_rows]
-        values[~self.varying[batch.base]] = 0
+        values[np.isin(batch.base, self._ignored)] = 0
         return tie_twins(outputs, values, batch.positions())
 
 

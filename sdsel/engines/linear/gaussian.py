@@ -60,7 +60,7 @@ class LinearDiscriminant(LinearFold):
     def __init__(self, engine: FastEngine, arrays: FoldArrays) -> None:
         classes = Classes(arrays, engine.model.priors)
         n_rows, mean = len(arrays.train), classes.priors @ classes.means
-        self.priors = classes.priors
+        self.priors, self.varying = classes.priors, ~classes.constant
         self.n_grams = len(self.priors) if len(self.priors) > 2 else 0
         self.skips_dependent = bool(engine.model.tol >= 1e-5)
         super().__init__(
@@ -69,11 +69,11 @@ class LinearDiscriminant(LinearFold):
             arrays.validation_truth,
             intercepts=np.log(classes.priors),
             labels=classes.labels,
-            varying=~classes.constant,
             # The solver ignores a constant column, as we do with any variance for it.
             variances=(classes.scatters.sum(axis=0) / n_rows + classes.constant)[None],
             residuals=[np.concatenate(classes.residuals) / np.sqrt(n_rows)],
             targets=classes.means - mean,
+            ignored=np.flatnonzero(classes.constant),
         )
 
     def verdicts(self, table: Array, condition: Condition) -> Array:
@@ -120,7 +120,6 @@ class QuadraticDiscriminant(LinearFold):
             arrays.validation_truth,
             intercepts=np.log(classes.priors),
             labels=classes.labels,
-            varying=~classes.constant,
             variances=classes.scatters * factors[:, None] + shrink,
             residuals=[
                 r * np.sqrt(f) for r, f in zip(classes.residuals, factors, strict=True)
@@ -156,7 +155,6 @@ class NaiveBayes(LinearFold):
             arrays.validation_truth,
             intercepts=np.log(classes.priors),
             labels=classes.labels,
-            varying=~classes.constant,
             variances=np.where(finite, within, np.nan),
             centres=classes.means,
         )
@@ -182,9 +180,10 @@ class NearestMean(LinearFold):
         priors = np.full(n_classes, 1 / n_classes)
         if engine.model.priors == "empirical":
             priors = classes.shares
+        self.varying = ~classes.constant
         if engine.metric.needs is Needs.COUNTS and np.allclose(priors, 1 / n_classes):
             self.magnitude, intercepts = 0.0, np.zeros(n_classes)
-            variance = np.ones(len(classes.constant))
+            variance = np.ones(len(self.varying))
         else:
             intercepts = 2 * np.log(priors)
             pooled = classes.scatters.sum(axis=0) / max(
@@ -198,7 +197,6 @@ class NearestMean(LinearFold):
             arrays.validation_truth,
             intercepts=intercepts,
             labels=classes.labels,
-            varying=~classes.constant,
             variances=np.tile(variance, (n_classes, 1)),
             centres=classes.means,
         )

@@ -53,13 +53,13 @@ class LeastSquares(LinearFold):
             arrays.validation_truth if engine.n_classes else np.zeros(len(validation)),
             intercepts=intercepts,
             labels=labels,
-            varying=self.squares > 0,
             # An empty column gets no weight, whatever variance we give it.
             variances=np.where(self.squares, self.squares, self.squares.max() or 1.0)[
                 None
             ],
             residuals=[X],
             targets=y.T @ X,
+            ignored=np.flatnonzero(self.squares == 0),
         )
 
     def ridges(self, table: Array) -> Array:

@@ -1,7 +1,8 @@
 """Keeping tied the *twins* of a removal: rows that differ only in the removed column.
 
 Subtracting that column's term leaves its rounding behind, and a ranking would order the
-twins by it.
+twins by it. They are found by a 64-bit hash, which two other rows share too seldom to
+matter.
 """
 
 import numpy as np

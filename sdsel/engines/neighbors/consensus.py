@@ -28,7 +28,10 @@ class Consensus(NamedTuple):
 
     @classmethod
     def allocate(cls, table: Array, n_columns: int) -> Self:
-        """Make room for the worst case, a consensus twice as long as any subset."""
+        """Make room for a consensus twice as long as any subset, the worst case.
+
+        Lists are filled without branching, by writing one entry beyond their end.
+        """
         n_subsets, width = table.shape
         return cls(
             columns=np.empty(2 * width + 1, np.intp),
@@ -45,11 +48,12 @@ def find_consensus(table: Array, sizes: Array, consensus: Consensus) -> int:
     for subset in range(len(table)):
         for j in range(sizes[subset]):
             census[np.uintp(table[subset, j])].count += 1
-    # A member is summed once, and again for each subset that lacks it.
-    quorum = (len(table) + 1) // 2
+    # A common column costs a term, and one more for each subset that lacks it. It saves
+    # one for each subset that holds it.
+    break_even = (len(table) + 1) // 2
     for column in range(len(census)):
         consensus.columns[np.uintp(n_common)] = column
-        n_common += census[column].count > quorum
+        n_common += census[column].count > break_even
     common = consensus.columns[:n_common]
 
     for subset in range(len(table)):
@@ -63,6 +67,6 @@ def find_consensus(table: Array, sizes: Array, consensus: Consensus) -> int:
         consensus.ends[subset].removed = count
         for column in members:
             changes[np.uintp(count)] = column
-            count += census[np.uintp(column)].count <= quorum
+            count += census[np.uintp(column)].count <= break_even
         consensus.ends[subset].added = count
     return n_common

@@ -36,9 +36,9 @@ from sdsel.engines.neighbors.votes import call_voters, record, vote
 _TILE = 2 * RUN
 #: The distances that a scan starts from: in no columns, or in the consensus.
 _BLANK, _COMMON = range(2)
-#: Among this many first tiles, a row is often the nearest so far in some lane.
+#: The tiles at the start of a scan, where many a row is some lane's nearest so far.
 _EAGER_TILES = 128
-#: With this many rows tied in a group, a tree and its piles are quicker.
+#: With this many rows within a group's limits, a tree and its piles are quicker.
 _CROWD = 256
 #: Rounding that may reach this share of a limit is worth a scan without it.
 _BLURRED = np.float32(1 / 64)

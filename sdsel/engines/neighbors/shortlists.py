@@ -67,11 +67,12 @@ def admit(
     """List a run of rows if one is within the limits, and return the new limits.
 
     While that is hard to foresee, it is quicker to be `eager` and do the work anyway.
+    So a list needs room for one run more.
     """
     a, b, c, d = run
     kth = minimum(minimum(a, b), minimum(c, d))
     near = bits(kth < limits) != 0
-    if not near | eager:
+    if not (near | eager):
         return limits
     state = lists.groups[group]
     entry = np.intp(state.n_listed)
