@@ -191,6 +191,16 @@ def lowest_bit(typing: Any, mask: _Type) -> Any:
     return types.uint64(types.int64), emit
 
 
+@_instruction
+def count_bits(typing: Any, mask: _Type) -> Any:
+    """Count the ones in an integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
+        return builder.ctpop(values[0])
+
+    return types.int64(types.int64), emit
+
+
 def _between(combine: _Builder) -> Callable[..., Any]:
     """Make a function that combines two vectors, element by element."""
 
