@@ -110,10 +110,11 @@ class Subsets(Batch):
     @classmethod
     def of(cls, subsets: Sequence[Array]) -> Self:
         """Batch a list of subsets."""
-        table = np.full((len(subsets), max(map(len, subsets))), -1, dtype=np.intp)
+        sizes = np.array([len(subset) for subset in subsets])
+        table = np.full((len(subsets), sizes.max()), -1, dtype=np.intp)
         for row, subset in zip(table, subsets, strict=True):
             row[: len(subset)] = subset
-        return cls(NOTHING, table)
+        return cls(NOTHING, table, sizes)
 
     @classmethod
     def from_masks(cls, masks: Array) -> Self:

@@ -121,7 +121,7 @@ class Objective:
 
 def _mean_and_spread(per_split: Array) -> tuple[Array, Array]:
     n_splits = per_split.shape[1]
-    if n_splits == 1:
+    if n_splits == 1:  # the same result, and a small step notices the saving
         return per_split[:, 0], np.where(np.isfinite(per_split[:, 0]), 0.0, np.nan)
     with np.errstate(invalid="ignore"):
         mean = per_split.sum(axis=1) / n_splits
