@@ -1,0 +1,84 @@
+"""Store what a release's users may have stored, and what it answered.
+
+Run it in a checkout of that release: ``python -m tests.stored.record FOLDER``.
+"""
+
+import json
+import pickle
+import sys
+from pathlib import Path
+
+from sklearn.datasets import load_wine
+from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import sdsel
+
+
+def load_table():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    return X.iloc[:, [0, 1, 4, 6, 9, 10, 12]], y
+
+
+def estimators():
+    seed = {"random_state": 0}
+    return {
+        "forward": sdsel.ForwardSelector(**seed),
+        "forward_steered": sdsel.ForwardSelector(
+            GaussianNB(),
+            cv=sdsel.HoldOut(0.3, n_repeats=2),
+            fixed="hue",
+            feature_groups=[["alcohol", "malic_acid"]],
+            initial=sdsel.IndividualSelector(),
+            **seed,
+        ),
+        "forward_criterion": sdsel.ForwardSelector(
+            criterion="fisher", n_features_to_select=3
+        ),
+        "backward": sdsel.BackwardSelector(**seed),
+        "backward_regression": sdsel.BackwardSelector(Ridge(), cv=3),
+        "individual": sdsel.IndividualSelector(n_features_to_select="best", **seed),
+        "random": sdsel.RandomSelector(n_subsets=20, **seed),
+        "floating": sdsel.FloatingSelector(n_subsets=20, **seed),
+        "sequential_floating": sdsel.SequentialFloatingSelector(**seed),
+        "exhaustive": sdsel.ExhaustiveSelector(n_features_to_select=(1, 2), **seed),
+        "genetic": sdsel.GeneticSelector(population_size=6, n_generations=3, **seed),
+        "manual": sdsel.ManualSelector(["hue"], pattern="^m"),
+        "tree": sdsel.TreeSelector(**seed),
+        "pca": sdsel.PCA(3, whiten=True),
+        "pcacv": sdsel.PCACV(**seed),
+        "lda": sdsel.LDA(),
+        "expansion": sdsel.PolynomialExpansion(3),
+    }
+
+
+def answers(estimator, X):
+    return {
+        "summary": estimator.summary(),
+        "names": estimator.get_feature_names_out().tolist(),
+        "output": estimator.transform(X[::60]).tolist(),
+        "scores": list(getattr(estimator, "history_", {}).get("score", [])),
+    }
+
+
+def record(folder):
+    X, y = load_table()
+    stored = {name: each.fit(X, y) for name, each in estimators().items()}
+    expected = {name: answers(each, X) for name, each in stored.items()}
+    stored["assessment"] = sdsel.assess(stored["forward"], X, y)
+    expected["assessment"] = repr(stored["assessment"])
+    steps = make_pipeline(
+        StandardScaler(), sdsel.ManualSelector([0, 3, 4]), sdsel.LDA()
+    )
+    stored["map"] = sdsel.AffineMap.from_estimator(steps.fit(X, y))
+    expected["map"] = steps.transform(X[::60]).tolist()
+    for name, each in stored.items():
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(each, protocol=4))
+    (folder / "map.json").write_text(json.dumps(stored["map"].to_dict()))
+    (folder / "expected.json").write_text(json.dumps(expected))
+
+
+if __name__ == "__main__":
+    record(Path(sys.argv[1]))
