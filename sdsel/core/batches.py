@@ -1,14 +1,25 @@
-"""The four kinds of question that a search asks, each about many subsets at once."""
+"""The kinds of question that a search asks, each about many subsets at once."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sdsel.core.types import Array
 
 NOTHING = np.empty(0, dtype=np.intp)
+
+
+class Changes(NamedTuple):
+    """Subsets as a `parent`, with a row of members added or removed for each.
+
+    The two tables are padded with -1, and at least one has no columns.
+    """
+
+    parent: Array
+    added: Array
+    removed: Array
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +54,13 @@ class Batch:
         """Return a row of members per subset, padded with -1."""
         raise NotImplementedError
 
+    def changes(self) -> Changes:
+        """Describe the subsets by how they differ from a parent, which may be empty."""
+        table = self.table()
+        members, counts = np.unique(table[table >= 0], return_counts=True)
+        parent = members[counts == len(table)]
+        return Changes(parent, without(table, parent), table[:, :0])
+
 
 class Additions(Batch):
     """The subset `base` with each of the features `items` added in turn."""
@@ -58,6 +76,9 @@ class Additions(Batch):
         table[:, :-1] = self.base
         table[:, -1] = self.items
         return table
+
+    def changes(self) -> Changes:
+        return Changes(self.base, self.items[:, None], self.items[:, None][:, :0])
 
 
 class Removals(Batch):
@@ -75,10 +96,48 @@ class Removals(Batch):
         members: Array = np.broadcast_to(self.base, kept.shape)[kept]
         return members.reshape(len(self), -1)
 
+    def changes(self) -> Changes:
+        return Changes(self.base, self.items[:, None][:, :0], self.items[:, None])
+
     def positions(self) -> Array:
         """Return where each removed feature stands in `base`."""
         order = np.argsort(self.base)
         return order[np.searchsorted(self.base, self.items, sorter=order)]
+
+
+class GroupAdditions(Batch):
+    """The subset `base` with each row of `items`, padded with -1, added in turn."""
+
+    def subset(self, index: int) -> Array:
+        group = self.items[index]
+        return np.concatenate([self.base, group[group >= 0]])
+
+    def sizes(self) -> Array:
+        return np.asarray(len(self.base) + (self.items >= 0).sum(axis=1))
+
+    def table(self) -> Array:
+        return np.hstack([np.tile(self.base, (len(self), 1)), self.items])
+
+    def changes(self) -> Changes:
+        return Changes(self.base, self.items, self.items[:, :0])
+
+
+class GroupRemovals(Batch):
+    """The subset `base` with each row of `items`, padded with -1, removed in turn."""
+
+    def subset(self, index: int) -> Array:
+        members: Array = self.base[~np.isin(self.base, self.items[index])]
+        return members
+
+    def sizes(self) -> Array:
+        return np.asarray(len(self.base) - (self.items >= 0).sum(axis=1))
+
+    def table(self) -> Array:
+        removed = as_masks(self.items, self.base.max() + 1)[:, self.base]
+        return _pad_last(np.where(removed, -1, self.base))
+
+    def changes(self) -> Changes:
+        return Changes(self.base, self.items[:, :0], self.items)
 
 
 class Prefixes(Batch):
@@ -96,44 +155,46 @@ class Prefixes(Batch):
         return np.where(inside, self.base[:longest], -1)
 
 
-@dataclass(frozen=True, slots=True)
 class Subsets(Batch):
     """Unrelated subsets: `items` is their table, and `base` is empty."""
-
-    #: Their sizes, if whoever made the table knows them.
-    known_sizes: Array | None = None
-
-    def __getitem__(self, which: slice | Array) -> Self:
-        sizes = None if self.known_sizes is None else self.known_sizes[which]
-        return type(self)(self.base, self.items[which], sizes)
 
     @classmethod
     def of(cls, subsets: Sequence[Array]) -> Self:
         """Batch a list of subsets."""
-        sizes = np.array([len(subset) for subset in subsets])
-        table = np.full((len(subsets), sizes.max()), -1, dtype=np.intp)
+        table = np.full((len(subsets), max(map(len, subsets))), -1, dtype=np.intp)
         for row, subset in zip(table, subsets, strict=True):
             row[: len(subset)] = subset
-        return cls(NOTHING, table, sizes)
+        return cls(NOTHING, table)
 
     @classmethod
     def from_masks(cls, masks: Array) -> Self:
         """Batch the subsets that the rows of a boolean matrix mark."""
-        table = np.arange(masks.shape[1], dtype=np.int32) | (masks - np.int32(1))
-        table.view(np.uint32).sort()  # without its sign, the padding comes last
-        sizes = masks.sum(axis=1)
-        return cls(NOTHING, table[:, : sizes.max()].astype(np.intp), sizes)
+        return cls(NOTHING, _pad_last(np.where(masks, np.arange(masks.shape[1]), -1)))
 
     def subset(self, index: int) -> Array:
         members: Array = self.items[index]
         return members[members >= 0]
 
     def sizes(self) -> Array:
-        known = self.known_sizes
-        return (self.items >= 0).sum(axis=1) if known is None else known
+        return np.asarray((self.items >= 0).sum(axis=1))
 
     def table(self) -> Array:
         return self.items
+
+
+def without(table: Array, members: Array) -> Array:
+    """Take some members out of every row of a padded table."""
+    return _pad_last(np.where(np.isin(table, members), -1, table))
+
+
+def _pad_last(table: Array) -> Array:
+    """Move each row's -1s behind its members, and drop the columns of only -1."""
+    real = table >= 0
+    sizes = real.sum(axis=1)
+    inside = np.arange(sizes.max(initial=0)) < sizes[:, None]
+    packed = np.full(inside.shape, -1, dtype=np.intp)
+    packed[inside] = table[real]
+    return packed
 
 
 def as_masks(table: Array, n_features: int) -> Array:

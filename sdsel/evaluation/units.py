@@ -1,7 +1,5 @@
 """The *units* that a search adds and removes: single columns, or groups of them."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from sdsel.core.batches import Batch, Prefixes, Subsets
@@ -46,4 +44,4 @@ class Units:
         if self.grouped:
             return Subsets.of([self.columns(subset) for subset in batch])
         items = np.where(batch.items < 0, -1, self._columns[batch.items])
-        return replace(batch, base=self._columns[batch.base], items=items)
+        return type(batch)(self._columns[batch.base], items)

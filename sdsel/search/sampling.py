@@ -58,4 +58,4 @@ def _listing(space: Space, size: int) -> Iterator[Subsets]:
     fixed = tuple(space.fixed.tolist())
     choices = combinations(space.free.tolist(), size - len(fixed))
     while rows := [fixed + c for c in islice(choices, _BATCH_CELLS // size + 1)]:
-        yield Subsets(NOTHING, np.array(rows, dtype=np.intp), np.full(len(rows), size))
+        yield Subsets(NOTHING, np.array(rows, dtype=np.intp))

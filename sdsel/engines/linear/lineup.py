@@ -18,7 +18,7 @@ def line_up(batch: Subsets) -> tuple[Subsets, Array]:
     holders = np.zeros(table.max() + 1, np.int64)
     sharers = np.empty(table.shape[1] + 1, np.int64)
     _line_up(table, sizes, holders, sharers, lined, sources)
-    return Subsets(NOTHING, lined, sizes[sources]), sources
+    return Subsets(NOTHING, lined), sources
 
 
 @kernel
