@@ -282,7 +282,8 @@ def _decide(
         clear, doubtful = bits(active & (winners > -1)), bits(active & (winners < 0))
         while clear:
             winner = state.winners[lowest_bit(clear)]
-            wins, cell = winners == winner, (query.slot, winner, first)
+            slot = query.slot + (ballot.counting & (winner == query.truth))
+            wins, cell = winners == winner, (slot, winner, first)
             votes = load(ballot.tally, cell, LANES)
             store(ballot.tally, cell, where(wins, votes + ballot.whole, votes))
             clear &= ~bits(wins)
@@ -296,4 +297,4 @@ def _decide(
             count = call_voters(
                 points, described, lists, group, place, n_marked, ballot, count
             )
-            record(ballot, vote(ballot, count), query.slot, lane)
+            record(ballot, vote(ballot, count), query, lane)

@@ -3,24 +3,28 @@
 import threading
 from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
 
-from sdsel.core.metrics import Metric
-from sdsel.engines.base import Job, Unsupported
-from sdsel.engines.fast import FastEngine, FoldModel
-from sdsel.engines.folds import LeaveOneOutSplits
-from sdsel.engines.recipes import Recipes, anything, count, one_of
+from sdsel.core.types import Estimator
+from sdsel.engines.engine import Engine, Outline, SplitData
+from sdsel.engines.supported import (
+    SupportedParameters,
+    Unsupported,
+    anything,
+    count,
+    one_of,
+)
 
 if TYPE_CHECKING:
     from sdsel.engines.neighbors.layout import Points
+    from sdsel.engines.neighbors.split_model import NeighborsModel
 
 
-class NeighborsEngine(FastEngine):
-    """Scores k-NN on many subsets in one pass over the rows."""
+class NeighborsEngine(Engine):
+    """Predicts by k-NN in many subsets, with one pass over the rows."""
 
     name = "neighbors"
-    recipes: ClassVar[Recipes] = {
+    supported: ClassVar[SupportedParameters] = {
         KNeighborsClassifier: {
             "n_neighbors": count,
             "weights": one_of("uniform"),
@@ -32,37 +36,26 @@ class NeighborsEngine(FastEngine):
             "n_jobs": anything,
         }
     }
+    leaves_one_out = scale_free = takes_sparse = True
 
-    def __init__(self, job: Job, metric: Metric) -> None:
-        super().__init__(job, metric)
-        folds = self.folds
-        if self.model.n_neighbors > folds.smallest_training:
+    def __init__(self, model: Estimator, outline: Outline) -> None:
+        super().__init__(model, outline)
+        if model.n_neighbors > outline.fewest_rows:
             raise Unsupported("n_neighbors exceeds the number of training rows")
-        # A scaler or a projection is learned anew for each fold. Otherwise all folds
-        # draw on one copy of the rows, and leave-one-out is a single pass over it.
-        self._has_own_points = bool(self.scalers) or folds.projections is not None
-        self._points: Points | None = None
+        self._latest: tuple[SplitData, Points] | None = None
         self._lock = threading.Lock()
-        self._one_pass = (
-            isinstance(folds.splits, LeaveOneOutSplits) and not self._has_own_points
-        )
-        if self._one_pass:
-            self.panels = [range(1)]
 
-    def prepare(self, index: int) -> FoldModel:
-        from sdsel.engines.neighbors.fold import NeighborsFold
+    def prepare(self, split: SplitData) -> "NeighborsModel":
         from sdsel.engines.neighbors.points import place
+        from sdsel.engines.neighbors.split_model import NeighborsModel
 
-        folds, one_pass = self.folds, self._one_pass
-        if self._has_own_points:
-            train, labels, validation, truth = self.fold_arrays(index)
-            split = np.arange(len(train)), np.arange(len(validation))
-            return NeighborsFold(self, place(train, validation), split, labels, truth)
         with self._lock:
-            if self._points is None:
-                self._points = place(*self.tame(folds.rows.X, folds.held.X))
-        split = (np.arange(len(folds.rows)),) * 2 if one_pass else folds.splits[index]
-        labels, truth = folds.rows.truth, folds.held.truth[split[1]]
-        return NeighborsFold(
-            self, self._points, split, labels, truth, leave_one_out=one_pass
-        )
+            if not (self._latest and _share_tables(self._latest[0], split)):
+                self._latest = split, place(split.table, split.validation_table)
+            points = self._latest[1]
+        k = int(self.model.n_neighbors)
+        return NeighborsModel(points, split, k, self.outline.n_classes)
+
+
+def _share_tables(a: SplitData, b: SplitData) -> bool:
+    return a.table is b.table and a.validation_table is b.validation_table

@@ -120,6 +120,8 @@ class Ballot(NamedTuple):
     k: int
     #: Whether a query's majority takes all, rather than each class its share.
     majority: bool
+    #: Whether the slots are wrong and right, rather than the queries.
+    counting: bool
     #: Whether the queries are the training rows, and may not vote for themselves.
     leave_one_out: bool
     #: One query's whole vote. Integers make a sum independent of its order.

@@ -172,4 +172,4 @@ def _sweep(
                     np.uintp(0),
                 )
                 n_classes, last = vote(ballot, count), (value, own_label)
-            record(ballot, n_classes, query.slot, lane)
+            record(ballot, n_classes, query, lane)

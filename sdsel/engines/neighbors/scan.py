@@ -244,11 +244,12 @@ def _decide(
         query = tiles.queries[group * LANES + lane]
         winner = lists.groups[0].winners[lane]
         if winner >= 0:
-            ballot.tally[query.slot, np.uintp(winner), subset] += ballot.whole
+            slot = query.slot + (ballot.counting & (winner == query.truth))
+            ballot.tally[slot, np.uintp(winner), subset] += ballot.whole
             continue
         search = subset * n_queries + group * LANES + lane
         described = members, PREFIX, len(members), query.row, search
         count = call_voters(
             points, described, lists, 0, lane, n_marked, ballot, np.uintp(0)
         )
-        record(ballot, vote(ballot, count), query.slot, subset)
+        record(ballot, vote(ballot, count), query, subset)

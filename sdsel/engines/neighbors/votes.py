@@ -119,10 +119,11 @@ def vote(ballot: Ballot, count: Index) -> Index:
 
 
 @inlined
-def record(ballot: Ballot, n_classes: Index, slot: Index, subset: Index) -> None:
+def record(ballot: Ballot, n_classes: Index, query: Record, subset: Index) -> None:
     """Add the outcome of the last vote to the tally."""
     for i in range(n_classes):
         share = ballot.voters[i]
+        slot = query.slot + (ballot.counting & (share.label == query.truth))
         ballot.tally[slot, share.label, subset] += np.int64(share.value * ballot.whole)
 
 

@@ -7,11 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from sdsel.core.batches import Additions, Batch, Prefixes, Removals
-from sdsel.core.limits import blocks
-from sdsel.core.metrics import Needs
+from sdsel.core.limits import MEMORY_BUDGET, blocks
 from sdsel.core.types import Array
-from sdsel.engines.fast import WORK_CELLS, FastEngine, Tally
-from sdsel.engines.folds import Split
+from sdsel.engines.engine import Predictions, SplitData, all_ok
 from sdsel.engines.neighbors.consensus import Consensus
 from sdsel.engines.neighbors.descent import vote_in_tree
 from sdsel.engines.neighbors.layout import (
@@ -32,6 +30,7 @@ from sdsel.engines.neighbors.piles import sort_piles, vote_by_sorting
 from sdsel.engines.neighbors.points import lay_lanes
 from sdsel.engines.neighbors.scan import Tiles, vote_by_scanning
 from sdsel.engines.neighbors.tree import grow
+from sdsel.engines.scheduler import Scheduler
 
 #: One reach serves all lanes of a pass, so more lanes skip fewer rows.
 _MOST_LANES = 512
@@ -52,45 +51,62 @@ _TASK_TERMS = 10_000_000_000
 _Part = TypeVar("_Part")
 
 
-class NeighborsFold:
-    """One split of some points, ready to be searched in any subset of the columns.
+class NeighborsModel:
+    """The responses of k-NN on one split, in any subsets of the columns."""
 
-    Every route returns integer votes as (slot, class, subset), where a slot is a true
-    class or else a query. `labels` has a class for each point, and `truth` for each
-    query of the split.
-    """
+    def __init__(
+        self, points: Points, split: SplitData, k: int, n_classes: int
+    ) -> None:
+        self.k, self._search = k, partial(_Search, points, split, k, n_classes)
+
+    def count_predictions(
+        self, batch: Batch, scheduler: Scheduler, truth: Array
+    ) -> Predictions:
+        """Count the wrong and the right predictions of each class."""
+        search = self._search(scheduler, self.k > 1, truth)
+        votes = search._votes(batch).transpose(2, 0, 1)
+        return all_ok(np.divide(votes, search.whole, order="C"))
+
+    def predict(self, batch: Batch, scheduler: Scheduler) -> Predictions:
+        """Divide each row among its nearest rows, or with k > 1 name the winner."""
+        if self.k == 1:
+            return self.predict_proba(batch, scheduler)
+        return all_ok(self._search(scheduler, True)._votes(batch).T.argmax(axis=1))
+
+    def predict_proba(self, batch: Batch, scheduler: Scheduler) -> Predictions:
+        """Return each class's share of the votes."""
+        search = self._search(scheduler, False)
+        return all_ok(np.divide(search._votes(batch).T, search.whole, order="C"))
+
+
+class _Search:
+    """Every route returns integer votes as (slot, class, subset)."""
 
     def __init__(
         self,
-        engine: FastEngine,
         points: Points,
-        split: Split,
-        labels: Array,
-        truth: Array,
-        *,
-        leave_one_out: bool = False,
+        split: SplitData,
+        k: int,
+        n_classes: int,
+        scheduler: Scheduler,
+        majority: bool,
+        truth: Array | None = None,
     ) -> None:
-        self.engine, self.points, self.leave_one_out = engine, points, leave_one_out
-        self.rows, self.labels = split[0].astype(np.uint64), labels.astype(np.int32)
-        self.counting = engine.metric.needs is Needs.COUNTS
-        self.queries = np.empty(len(truth), QUERY)
-        self.queries["row"], self.queries["truth"] = split[1], truth
-        self.queries["slot"] = truth if self.counting else np.arange(len(truth))
-        self.n_slots = engine.n_classes if self.counting else len(truth)
-        self.whole = 2 ** (62 - (len(truth).bit_length() if self.counting else 0))
-        self.k = int(engine.model.n_neighbors)
+        self.points, self.leave_one_out = points, split.leave_one_out
+        self.k, self.n_classes, self.majority = k, n_classes, majority
+        self.scheduler, self.counting = scheduler.quiet(), truth is not None
+        self.rows = split.train.astype(np.uint64)
+        self.labels, n = split.truth.astype(np.int32), len(split.validation)
+        if truth is None:
+            truth = split.y if split.leave_one_out else np.zeros(n)
+        self.queries = np.empty(n, QUERY)
+        self.queries["row"], self.queries["truth"] = split.validation, truth
+        self.queries["slot"] = 0 if self.counting else np.arange(n)
+        self.n_slots = 2 if self.counting else n
+        self.whole = 2 ** (62 - n.bit_length())
 
-    def tally(self, batch: Batch) -> Tally:
-        """Predict the validation rows from each subset."""
-        votes = self._votes(batch)
-        if self.counting:
-            values = votes.transpose(2, 0, 1)
-        elif self.engine.metric.needs is Needs.PROBABILITIES:
-            values = votes.T
-        else:
-            values = votes[:, 1].T
-        shares = np.divide(values, self.whole, order="C")
-        return Tally(shares, np.zeros(len(batch), dtype=np.int8))
+    def _seconds(self, n_subsets: int) -> float:
+        return 3e-8 * len(self.queries) * (n_subsets + 8)
 
     def _votes(self, batch: Batch) -> Array:
         if isinstance(batch, Additions):
@@ -107,16 +123,18 @@ class NeighborsFold:
         """Find the votes of a batch's parts, on as many threads as help."""
         if len(parts) == 1:
             return votes(parts[0])
-        threads, parallel = self.engine.threads, self.engine.worth_threads(n_subsets)
-        return np.concatenate(threads.map(votes, parts, parallel=parallel), axis=-1)
+        found = self.scheduler.map(votes, parts, self._seconds(n_subsets))
+        return np.concatenate(found, axis=-1)
 
     def _add(self, batch: Additions) -> Array:
         items, count, n_rows = batch.items, len(batch), len(self.rows)
         if not len(batch.base) and n_rows > _FEW_ROWS:
-            parts = self.engine.share_out(count, _SORTED_CELLS // n_rows, count)
+            parts = self.scheduler.divide(
+                count, self._seconds(count), most=_SORTED_CELLS // n_rows + 1
+            )
             return self._join(self._sort, [items[part] for part in parts], count)
         search = partial(self._search, self._grow(batch.base), ADD)
-        most = min(_MOST_LANES, max(WORK_CELLS // n_rows, 2 * LANES))
+        most = min(_MOST_LANES, max(MEMORY_BUDGET // 128 // n_rows, 2 * LANES))
         return self._join(search, [items[part] for part in blocks(count, most)], count)
 
     def _extend(self, batch: Batch) -> Array:
@@ -142,8 +160,10 @@ class NeighborsFold:
                 votes[..., some], left[some] = self._scan(table[some], sizes[some])
 
             most = int(_TASK_TERMS // terms[scanned].max(initial=1))
-            parts = self.engine.share_out(len(scanned), most, len(scanned))
-            self.engine.threads.map(scan, parts)
+            parts = self.scheduler.divide(
+                len(scanned), self._seconds(len(scanned)), most=most + 1
+            )
+            self.scheduler.map(scan, parts)
         if len(rest := left.nonzero()[0]):
             runs = np.split(rest, np.flatnonzero(np.diff(families[rest])) + 1)
             batches = [_family(table[run, : sizes[run[0]]]) for run in runs]
@@ -163,31 +183,29 @@ class NeighborsFold:
 
     def _search(self, tree: Tree, mode: int, items: Array) -> Array:
         """Find the neighbours of all queries in a tree, on as many threads as help."""
-        engine, points, n_queries = self.engine, self.points, len(self.queries)
+        points, n_queries = self.points, len(self.queries)
         lanes, places = lay_lanes(points, mode, items)
         piles, n_lanes = sort_piles(points, tree, lanes, self.labels), len(lanes.items)
         tally = self._empty_tally(n_lanes)
 
-        def search(part: slice, own: Array) -> None:
+        def search(part: slice) -> Array:
+            own = np.zeros_like(tally) if self.counting else tally
             ballot, sieve = self._ballot(own), Sieve.allocate(tree, lanes, piles)
             lists = Shortlists.allocate(n_lanes // LANES, len(self.rows), self.k)
             vote_in_tree(
                 points, tree, lanes, piles, ballot, part.start, part.stop, sieve, lists
             )
-            engine.report(len(items) * (part.stop - part.start) / n_queries)
+            return own
 
         most = _TASK_TERMS // (len(self.rows) * (3 * len(tree.columns) + 4 * n_lanes))
-        parts = engine.share_out(n_queries, most, len(items))
-        parallel = engine.worth_threads(len(items))
-        engine.threads.fill(
-            tally, search, parts, overlapping=self.counting, parallel=parallel
-        )
-        return tally.take(places, axis=-1)
+        seconds = self._seconds(len(items))
+        parts = self.scheduler.divide(n_queries, seconds, most=most + 1)
+        found = self.scheduler.map(search, parts, seconds)
+        return (sum(found, tally) if self.counting else tally).take(places, axis=-1)
 
     def _sort(self, columns: Array) -> Array:
         ballot = self._ballot(self._empty_tally(len(columns)))
         vote_by_sorting(self.points, self.rows, self.queries, columns, ballot)
-        self.engine.report(len(columns))
         return ballot.tally
 
     def _scan(self, table: Array, sizes: Array) -> tuple[Array, Array]:
@@ -198,7 +216,6 @@ class NeighborsFold:
         points, tiles = self.points, self._tiles
         room = Consensus.allocate(table, points.train.shape[1]), tiles.allocate_starts()
         vote_by_scanning(points, tiles, table, sizes, *room, ballot, lists, crowded)
-        self.engine.report(len(table) - int(np.count_nonzero(crowded)))
         return ballot.tally, crowded
 
     @cached_property
@@ -206,19 +223,20 @@ class NeighborsFold:
         return Tiles.of(self.points, self.rows, self.queries)
 
     def _empty_tally(self, n_subsets: int) -> Array:
-        return np.zeros((self.n_slots, self.engine.n_classes, n_subsets), np.int64)
+        return np.zeros((self.n_slots, self.n_classes, n_subsets), np.int64)
 
     def _ballot(self, tally: Array) -> Ballot:
         return Ballot(
             self.k,
-            self.counting and self.k > 1,
+            self.majority,
+            self.counting,
             self.leave_one_out,
             self.whole,
             self.labels,
             tally,
             voters=np.empty(len(self.rows) + 1, VOTER),
             smallest=np.empty(self.k),
-            votes=np.zeros(self.engine.n_classes, np.int64),
+            votes=np.zeros(self.n_classes, np.int64),
         )
 
 
