@@ -2,14 +2,16 @@
 
 A compiler vectorises a loop through memory, and only if it can prove that safe. These
 values stay in registers, and LLVM fits them to whatever processor it runs on. They
-take ``+ - * & | < <= > == !=``, and a scalar beside a vector is spread over it.
+take ``+ - * / & | < <= > == !=``, and a scalar beside a vector is spread over it.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import (
@@ -259,3 +261,49 @@ for _name in ("add", "sub", "mul", "and_", "or_"):
     _define(getattr(operator, f"i{_name.rstrip('_')}"), partial(_arithmetic, _name))
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "eq": "==", "ne": "!="}.items():
     _define(getattr(operator, _name), partial(_compare, _sign), flags=True)
+_define(operator.truediv, partial(_arithmetic, "div"))
+
+
+@_instruction
+def convert(typing: Any, vector: _Type, dtype: _Type) -> Any:
+    """Change floats to ``np.float32`` or ``np.float64``."""
+    result = _VectorType(dtype.instance_type, vector.width)
+
+    def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
+        wider = result.dtype.bitwidth > vector.dtype.bitwidth
+        change = builder.fpext if wider else builder.fptrunc
+        return change(values[0], context.get_value_type(result))
+
+    return result(vector, dtype), emit
+
+
+def _expm1_series(degree: int) -> list[float]:
+    """Fit ``expm1(r) / r`` for ``|r| <= log(2) / 2``, with the highest power first."""
+    taylor = np.polynomial.Polynomial([1 / math.factorial(k + 1) for k in range(20)])
+    reach = math.log(2) / 2
+    series = taylor.convert([-reach, reach], np.polynomial.Chebyshev).cutdeg(degree)
+    return list(series.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist())
+
+
+@_instruction
+def expm1(typing: Any, vector: _Type) -> Any:
+    """Return ``exp(x) - 1`` to within two units in the last place, for ``x <= 0``."""
+    floats = np.finfo(str(vector.dtype))
+    whole = ir.VectorType(ir.IntType(floats.bits), vector.width)
+    # Adding this rounds to a whole k, and leaves the exponent of 2**k in the low bits.
+    rounder = 1.5 * 2.0**floats.nmant + floats.maxexp - 1
+
+    def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
+        each = values[0].type
+        add, mul = (partial(_arithmetic, name, builder) for name in ("add", "mul"))
+        x = _pick(">", builder, values[0], each(-40.0))
+        rounded = add(mul(x, each(1 / math.log(2))), each(rounder))
+        r = add(x, mul(add(rounded, each(-rounder)), each(-math.log(2))))
+        series, *rest = map(each, _expm1_series(5 if floats.bits == 32 else 11))
+        for coefficient in rest:
+            series = add(mul(series, r), coefficient)
+        exponent = builder.shl(builder.bitcast(rounded, whole), whole(floats.nmant))
+        power = builder.bitcast(exponent, each)
+        return add(mul(mul(r, power), series), add(power, each(-1.0)))
+
+    return vector(vector), emit

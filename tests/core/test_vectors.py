@@ -59,3 +59,20 @@ def test_aligned_arrays_start_on_a_cache_line(shape):
     array = aligned(shape)
     assert array.shape == shape
     assert array.ctypes.data % 64 == 0
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_expm1_division_and_conversion_equal_numpy(dtype):
+    @numba.njit
+    def apply(table, exponentials, thirds):
+        for row in range(len(table)):
+            values = v.load(table, (row,), WIDTH)
+            v.store(exponentials, (row,), v.expm1(values))
+            v.store(thirds, (row,), v.convert(values / 3, np.float64))
+
+    magnitudes = np.r_[0, np.inf, np.geomspace(1e-30, 1e30, 798), 0:50:8000j]
+    table = -magnitudes.astype(dtype).reshape(-1, WIDTH)
+    exponentials, thirds = np.empty_like(table), np.empty(table.shape)
+    apply(table, exponentials, thirds)
+    np.testing.assert_array_max_ulp(exponentials, np.expm1(table), 2)
+    assert_array_equal(thirds, table / 3)
