@@ -1,0 +1,1 @@
+"""The least-squares subset of every size, by branch and bound."""
