@@ -1,7 +1,9 @@
 """The default splitter."""
 
+import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
 from sdsel.core.messages import listing, warn
-from sdsel.core.parameters import is_real, is_whole, require
+from sdsel.core.parameters import is_real, is_whole, require, require_flag
 from sdsel.core.targets import (
     could_be_labels,
     read_groups,
@@ -17,10 +19,19 @@ from sdsel.core.targets import (
     require_labels,
 )
 from sdsel.core.types import Array, Seed, Table
+from sdsel.evaluation.copies import (
+    count_groups,
+    find_copies,
+    join_groups,
+    rarest_classes,
+    warn_of_divided_copies,
+)
 
 # On one small validation set a search mostly fits noise, so "auto" repeats the split
 # until it has validated this many rows.
 _ENOUGH_ROWS, _MOST_REPEATS = 1500, 8
+#: The splits that give a usable standard error.
+_REPEATS_FOR_ERROR = 5
 
 
 class HoldOut(BaseCrossValidator):
@@ -38,6 +49,9 @@ class HoldOut(BaseCrossValidator):
     stratify : bool or "auto", default="auto"
         Whether to split each class alike. "auto" does if ``y`` could be labels. A
         selector sets it from whether its estimator is a classifier.
+    group_copies : bool, default=True
+        Whether exact copies of a row, as oversampling makes them, stay on one side.
+        Rows that are equal by chance, as in a few yes-or-no columns, are not copies.
     random_state : int, RandomState or None, default=None
         Seeds the splits. If it is None, a selector's own seed is used.
 
@@ -51,6 +65,7 @@ class HoldOut(BaseCrossValidator):
     """
 
     __metadata_request__split = {"groups": True}  # noqa: RUF012
+    group_copies = True  # for pickles that lack it
 
     def __init__(
         self,
@@ -58,11 +73,13 @@ class HoldOut(BaseCrossValidator):
         *,
         n_repeats: int | str = "auto",
         stratify: bool | str = "auto",
+        group_copies: bool = True,
         random_state: Seed = None,
     ) -> None:
         self.validation_fraction = validation_fraction
         self.n_repeats = n_repeats
         self.stratify = stratify
+        self.group_copies = group_copies
         self.random_state = random_state
 
     def split(
@@ -73,7 +90,7 @@ class HoldOut(BaseCrossValidator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Only its number of rows matters.
+            The data, which is searched for copies of a row.
         y : array-like of shape (n_samples,), optional
             The classes to stratify by.
         groups : array-like of shape (n_samples,), optional
@@ -92,21 +109,31 @@ class HoldOut(BaseCrossValidator):
                 f"Class {listing(classes[sizes == 1])} has only one row, which is "
                 "used for training and never validated."
             )
+        require_flag(self.group_copies, "group_copies")
+        copies = find_copies(X) if self.group_copies else None
+        hold: Callable[..., Array] = _hold_rows
         if (groups := read_groups(groups, len(strata))) is not None:
             groups = np.unique(groups, return_inverse=True)[1]
-            n_groups = np.bincount(np.unique(groups * len(sizes) + strata) % len(sizes))
-            if (confined := (n_groups == 1) & (sizes > 1)).any() and not confined.all():
-                warn(
-                    f"Class {listing(classes[confined])} has rows in only one group, "
-                    "which is used for training and never validated."
-                )
+            groups = groups if copies is None else join_groups(groups, copies, strata)
+            _warn_of_confined(groups, strata, classes, "rows in only one group")
+            hold = partial(_hold_groups, groups)
+        elif copies is not None and count_groups(copies, strata).max() > 1:
+            _warn_of_confined(copies, strata, classes, "only copies of one row")
+            hold = partial(_hold_copies, copies)
         random = check_random_state(self.random_state)
-        for _ in range(self._count_splits(wanted)):
-            if groups is None:
-                held = _hold_rows(strata, sizes, wanted, random)
-            else:
-                held = _hold_groups(groups, strata, sizes, wanted, random)
-            yield np.flatnonzero(~held), np.flatnonzero(held)
+        masks = (
+            hold(strata, sizes, wanted, random)
+            for _ in range(self._count_splits(wanted))
+        )
+        splits = ((np.flatnonzero(~held), np.flatnonzero(held)) for held in masks)
+        if copies is None or groups is None:
+            yield from splits
+        else:  # copies that tie most groups together could not be kept on one side
+            drawn = list(splits)
+            warn_of_divided_copies(
+                X, strata, classes if len(sizes) > 1 else None, drawn
+            )
+            yield from drawn
 
     def get_n_splits(self, X: Table = None, y: Any = None, groups: Any = None) -> int:
         """Count the splits.
@@ -172,6 +199,24 @@ class HoldOut(BaseCrossValidator):
         return int(self.n_repeats)
 
 
+def with_enough_repeats(holdout: HoldOut, X: Table, y: Any) -> HoldOut:
+    """Turn ``n_repeats="auto"`` into enough splits for a standard error."""
+    if holdout.n_repeats != "auto":
+        return holdout
+    repeated = copy.copy(holdout)
+    repeated.n_repeats = max(holdout.get_n_splits(X, y), _REPEATS_FOR_ERROR)
+    return repeated
+
+
+def _warn_of_confined(groups: Array, strata: Array, classes: Array, what: str) -> None:
+    confined = (count_groups(groups, strata) == 1) & (np.bincount(strata) > 1)
+    if confined.any() and not confined.all():
+        warn(
+            f"Class {listing(classes[confined])} has {what}, which is used for "
+            "training and never validated."
+        )
+
+
 def _hold_rows(
     strata: Array, sizes: Array, wanted: Array, random: np.random.RandomState
 ) -> Array:
@@ -181,6 +226,39 @@ def _hold_rows(
     held = np.empty(len(strata), dtype=bool)
     ends = np.cumsum(sizes) - sizes + wanted
     held[by_class] = np.arange(len(strata)) < np.repeat(ends, sizes)
+    return held
+
+
+def _hold_copies(
+    copies: Array,
+    strata: Array,
+    sizes: Array,
+    wanted: Array,
+    random: np.random.RandomState,
+) -> Array:
+    """Move copied rows as one, and make up each class's share with single rows.
+
+    That is `_hold_groups` without a loop over what may be 100,000 groups.
+    """
+    counts, classes = np.bincount(copies), rarest_classes(copies, strata)
+    too_large = counts > 2 * wanted[classes]
+    order = np.lexsort((random.rand(len(counts)), too_large, classes))
+    ends = np.cumsum(counts[order])
+    first = np.diff(classes[order], prepend=-1) > 0
+    last = np.diff(classes[order], append=len(sizes)) > 0
+    before = np.maximum.accumulate(np.where(first, ends - counts[order], 0))
+    fits = ends - before - counts[order] / 2 < wanted[classes[order]]
+    held = np.isin(copies, order[(fits | first) & ~last])
+
+    single = counts[copies] == 1
+    n_single = np.bincount(strata[single], minlength=len(sizes))
+    lacking = wanted - np.bincount(strata[held & ~single], minlength=len(sizes))
+    held[single] = _hold_rows(strata[single], n_single, lacking, random)
+
+    n_held = np.bincount(strata[held], minlength=len(sizes))
+    missed = (n_held == 0) & (count_groups(copies, strata) > 1)
+    if (missed | (n_held == sizes)).any():  # as when copies differ in their class
+        return _hold_groups(copies, strata, sizes, wanted, random)
     return held
 
 

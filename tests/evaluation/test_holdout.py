@@ -6,6 +6,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
 
 from sdsel import HoldOut
+from sdsel.evaluation.holdout import with_enough_repeats
 from tests.helpers import toy
 
 
@@ -81,3 +82,24 @@ def test_it_serves_scikit_learn():
 def test_bad_parameters(params):
     with pytest.raises(ValueError, match=next(iter(params))):
         list(HoldOut(**params).split(*toy()))
+
+
+def test_seeded_splits_of_clean_data_are_those_of_the_first_release():
+    X, y = np.random.default_rng(0).normal(size=(16, 3)), np.arange(16) % 2
+    splits = HoldOut(n_repeats=2, random_state=0).split(X, y)
+    assert [held.tolist() for _, held in splits] == [[1, 6, 8, 9], [2, 3, 9, 14]]
+
+
+@pytest.mark.parametrize("X", [["a", "b"] * 4, [[1], [1, 2]] * 4, np.zeros((8, 0))])
+def test_anything_with_rows_is_split(X):
+    assert [len(held) for _, held in HoldOut(n_repeats=1).split(X)] == [2]
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "asked", "expected"), [(10_000, "auto", 5), (40, "auto", 8), (40, 2, 2)]
+)
+def test_enough_repeats_for_a_standard_error(n_rows, asked, expected):
+    X, y = classes(n_rows // 2, n_rows // 2)
+    holdout = HoldOut(n_repeats=asked)
+    assert len(list(with_enough_repeats(holdout, X, y).split(X, y))) == expected
+    assert holdout.n_repeats == asked
