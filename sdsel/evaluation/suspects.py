@@ -1,0 +1,112 @@
+"""Warnings about data that is valid, but very likely not what the user meant."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from sdsel.core.messages import listing, warn
+from sdsel.core.tables import is_frame
+from sdsel.core.types import Array, Table
+
+#: In fewer rows, measurements can look like a count by chance.
+_LEAST_ROWS = 20
+#: A count that has lost rows, as to a split, still fills this share of its range.
+_LEAST_FILL = 0.3
+#: Classes are in blocks if they change at most this share as often as shuffled ones.
+_MOST_CHANGES = 0.5
+
+
+def warn_of_row_counters(
+    X: Table, chosen_columns: Iterable[int], names: Sequence[Any] | None, y: Any
+) -> None:
+    """Name the chosen columns that only number the rows of a file sorted by `y`."""
+    if counters := find_row_counters(X, chosen_columns, y):
+        warn(
+            f"Column {listing(j if names is None else names[j] for j in counters)} was "
+            "chosen, but looks like a row counter or an id, in rows that were sorted "
+            "by the target. If so, it says nothing about new rows: drop it."
+        )
+
+
+def find_row_counters(X: Table, columns: Iterable[int], y: Any) -> list[int]:
+    """Return those of the columns that number the rows in the order of the target."""
+    if y is None or np.ndim(y) != 1 or X.shape[0] < _LEAST_ROWS:
+        return []
+    return [
+        int(j)
+        for j in columns
+        if (order := _counting_order(_numbers(X, int(j)))) is not None
+        and _is_sorted(np.asarray(y)[order])
+    ]
+
+
+def warn_of_misaligned_index(X: Table, y: Any, name: str = "y") -> None:
+    """Warn if `y` has the index labels of `X` in another order."""
+    rows, own = getattr(X, "index", None), getattr(y, "index", None)
+    if rows is None or own is None or callable(rows) or callable(own):
+        return  # a list has a method of that name
+    if len(rows) != len(own) or rows.equals(own) or rows.nlevels != own.nlevels:
+        return
+    # An index of another type may still have the same labels in the same order.
+    if rows.isin(own).all() and own.isin(rows).all() and list(rows) != list(own):
+        warn(
+            f"{name} has the same index labels as X, but in another order. Rows are "
+            f"matched by position. To match them by index, pass {name}.loc[X.index]."
+        )
+
+
+def _numbers(X: Table, position: int) -> Array:
+    """Return a column as floats, or no values if it holds anything else."""
+    if is_frame(X):
+        column = nw.from_native(X, eager_only=True)[:, position]
+        cells = column.to_numpy() if column.dtype.is_numeric() else np.empty(0)
+    else:
+        cells = (
+            X[:, [position]].toarray()[:, 0] if sparse.issparse(X) else X[:, position]
+        )
+    try:
+        return np.asarray(cells, dtype=np.float64)
+    except (TypeError, ValueError):
+        return np.empty(0)
+
+
+def _counting_order(values: Array) -> Array | None:
+    """Return the order in which some values count up, or None if they don't.
+
+    Measurements tie, or crowd in the middle of their range. A count does neither,
+    also when it has been rescaled, or its rows shuffled or sampled.
+    """
+    if not len(values) or not np.isfinite(values).all():
+        return None
+    order = np.argsort(values)
+    with np.errstate(all="ignore"):
+        gaps = np.diff(values[order])
+        steps = gaps / gaps.min()
+        if not np.isfinite(steps).all():
+            return None
+    # Ids often jump between batches, so a tenth of the gaps may be of any size.
+    usual = np.sort(steps)[: len(steps) * 9 // 10]
+    if np.abs(usual - usual.round()).max() < 0.01 and usual.mean() * _LEAST_FILL < 1:
+        return order
+    # Ids with wide gaps show only by being whole, in file order and evenly spread.
+    whole = (values == values.round()).all()
+    in_order = (np.abs(np.diff(order)) == 1).all()
+    even = np.corrcoef(steps.cumsum(), np.arange(len(steps)))[0, 1] > 0.995
+    return order if whole and in_order and even else None
+
+
+def _is_sorted(y: Array) -> bool:
+    """Tell whether classes come in blocks, or quantities in order."""
+    if y.dtype.kind not in "biuf":
+        y = y.astype(str)
+    _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+    if len(counts) < 2:
+        return False
+    if_shuffled = len(y) - counts @ counts / len(y)
+    if np.count_nonzero(np.diff(codes)) <= _MOST_CHANGES * if_shuffled:
+        return True
+    steps = np.diff(codes)
+    return bool((steps >= 0).all() or (steps <= 0).all())
