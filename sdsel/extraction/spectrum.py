@@ -1,7 +1,8 @@
 """The principal axes of a table: as exact as a centred SVD, and faster where safe."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ from sdsel.extraction.scatter import Tall, Wide
 #: this share of it keep ten digits.
 _LEAST_SAFE_SHARE = 1e-6
 _EPS = float(np.finfo(np.float64).eps)
+#: Within these sums of squares, nothing that follows overflows or loses digits.
+_LEAST_SQUARES, _MOST_SQUARES = 1e-200, 1e200
+#: Beyond 2 to this power, either way, sums and reciprocals are no longer safe.
+_MOST_EXPONENT = 960
 
 
 @dataclass(frozen=True)
@@ -60,24 +65,73 @@ def decompose(
     """
     if len(X) < 2:
         raise ValueError("Cannot find axes in 1 sample: at least two rows are needed.")
-    with np.errstate(over="ignore", invalid="ignore"):
-        rows = Tall(X) if len(X) >= X.shape[1] else Wide(X)
-    labels, squares = column_labels(table), rows.squares
-    if not np.isfinite(squares.sum()):
-        require_finite(X, labels)
-        raise ValueError("X has values whose squares overflow float64. Rescale it.")
+    rows = _scatter(X)
+    faint = rows.squares < _LEAST_SQUARES
+    constant = faint.copy()
+    constant[faint] = (X[:, faint] == X[0, faint]).all(axis=0)
+    huge = ~(rows.squares < _MOST_SQUARES) | (abs(rows.mean) > _MOST_SQUARES**0.5)
+    solve = partial(_solve, table, len(X), constant, count, standardise)
+    if not ((huge | faint) & ~constant).any():
+        return solve(rows)
 
-    length = np.hypot(np.sqrt(squares), np.sqrt(len(X)) * rows.mean)
+    # Powers of two change no digit. Unless standardised, all columns need the same.
+    labels = column_labels(table) or list(range(X.shape[1]))
+    require_finite(X, labels)
+    powers = np.frexp(abs(X).max(axis=0))[1]
+    if not standardise:
+        powers[:] = powers[~constant].max()
+    powers[constant] = 0
+    _require_in_range(abs(powers) <= _MOST_EXPONENT, labels)
+    small = solve(_scatter(np.ldexp(X, -powers, dtype=np.float64)))
+    mean, origin = np.ldexp(small.mean, powers), np.ldexp(small.origin, powers)
+    if standardise:
+        scale = np.ldexp(small.scale, -powers)
+        return replace(small, mean=mean, origin=origin, scale=scale)
+    with np.errstate(over="ignore", under="ignore"):
+        squares = np.ldexp([small.total, *small.squares], 2 * powers[~constant][0])
+    if not np.isfinite(squares[0]) or squares[-1] < len(X) * np.finfo(float).tiny:
+        raise ValueError(
+            f"X has values whose squares {'over' if squares[0] > 1 else 'under'}flow "
+            "float64, so their variance cannot be stored. Rescale it."
+        )
+    return replace(
+        small, mean=mean, origin=origin, total=float(squares[0]), squares=squares[1:]
+    )
+
+
+def _scatter(X: Array) -> Tall | Wide:
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        return Tall(X) if len(X) >= X.shape[1] else Wide(X)
+
+
+def _require_in_range(valid: Array, labels: list[Any]) -> None:
+    if not valid.all():
+        raise ValueError(
+            f"Column {listing(labels[j] for j in np.flatnonzero(~valid))} has values "
+            "so near the limits of float64 that they overflow or underflow. Rescale X."
+        )
+
+
+def _solve(
+    table: Table,
+    n_rows: int,
+    constant: Array,
+    count: Callable[[Array], int],
+    standardise: bool,
+    rows: Tall | Wide,
+) -> Spectrum:
+    labels, squares = column_labels(table), rows.squares
+    length = np.hypot(np.sqrt(squares), np.sqrt(n_rows) * (rows.mean * ~constant))
     noise = 2 * precision(table) * length
     varying = squares > (noise**2 if standardise else 0)
     require_variation(~varying)
     scale = varying / (np.sqrt(np.where(varying, squares, 1)) if standardise else 1.0)
-    noise *= scale * (1 + np.sqrt(X.shape[1] / len(X)))
+    noise *= scale * (1 + np.sqrt(len(scale) / n_rows))
 
     rows.rescale(scale)
-    finder = _AxisFinder(rows, len(X), scale, noise, count)
+    finder = _AxisFinder(rows, n_rows, scale, noise, count)
     values, axes, lost = finder.by_squaring() or finder.by_svd()
-    names = [labels[j] if labels else j for j in np.flatnonzero(lost & (squares > 0))]
+    names = [labels[j] if labels else j for j in np.flatnonzero(lost & ~constant)]
     return Spectrum(rows.mean, rows.origin, scale, values, finder.total, axes, names)
 
 
