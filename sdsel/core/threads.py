@@ -6,13 +6,6 @@ from typing import Any, TypeVar
 
 import joblib
 import numpy as np
-from joblib.parallel import (
-    LokyBackend,
-    MultiprocessingBackend,
-    SequentialBackend,
-    ThreadingBackend,
-    get_active_backend,
-)
 
 from sdsel.core.types import Array
 
@@ -20,16 +13,34 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
+def active_backend() -> Any:
+    """Return the joblib backend that is in force, or None if it is the default."""
+    with joblib.parallel_config() as config:
+        backend = config["backend"]
+    return backend if hasattr(backend, "nesting_level") else None
+
+
+def is_dask(backend: Any) -> bool:
+    """Tell whether a backend is joblib's own for dask."""
+    return _is_joblibs(backend) and hasattr(backend, "client")
+
+
 def is_remote(backend: Any) -> bool:
-    """Tell whether a joblib backend is none of those that run on this machine."""
-    local = LokyBackend | MultiprocessingBackend | SequentialBackend | ThreadingBackend
-    return not isinstance(backend, local)
+    """Tell whether a backend may run its tasks on other machines.
+
+    Any other library's may, even if it extends a local one, as Ray's does.
+    """
+    return backend is not None and (is_dask(backend) or not _is_joblibs(backend))
+
+
+def _is_joblibs(backend: Any) -> bool:
+    return type(backend).__module__.partition(".")[0] == "joblib"
 
 
 def count_jobs(n_jobs: int | None) -> int:
     """Resolve `n_jobs` as joblib does, but to 1 inside another parallel loop."""
-    backend, _ = get_active_backend()
-    if backend.nesting_level and not is_remote(backend):
+    backend = active_backend()
+    if backend is not None and backend.nesting_level and not is_remote(backend):
         return 1
     return int(joblib.effective_n_jobs(n_jobs))
 
@@ -43,7 +54,7 @@ class Threads:
 
     def __init__(self, n_jobs: int | None) -> None:
         # A cluster's size says nothing about the cores that are free here.
-        at_home = n_jobs is None and is_remote(get_active_backend()[0])
+        at_home = n_jobs is None and is_remote(active_backend())
         jobs = 1 if at_home else count_jobs(n_jobs)
         self.count = 1 if jobs == 1 else min(jobs, joblib.cpu_count())
         self._pool = ThreadPoolExecutor(self.count - 1) if self.count > 1 else None

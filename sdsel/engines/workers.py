@@ -1,16 +1,18 @@
 """Sending refits to joblib's workers, wherever those are."""
 
+import os
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from joblib.parallel import get_active_backend
+import joblib
 from sklearn import config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
-from sdsel.core.threads import count_jobs, is_remote
+from sdsel.core.threads import active_backend, count_jobs, is_dask, is_remote
 
 _Result = TypeVar("_Result")
 
@@ -20,7 +22,7 @@ class Workers:
 
     def __init__(self, shared: object, n_jobs: int | None) -> None:
         self.count = count_jobs(n_jobs)
-        self._backend, _ = get_active_backend()
+        self._backend = active_backend()
         #: Whether the user chose a cluster, which gets every task however small.
         self.remote = n_jobs != 1 and is_remote(self._backend)
         self._shared = shared
@@ -31,13 +33,15 @@ class Workers:
         self, function: Callable[[Any, Any], _Result], tasks: Iterable[object]
     ) -> Iterator[_Result]:
         """Yield ``function(shared, task)`` for each task, in order."""
-        if hasattr(self._backend, "client"):
+        if is_dask(self._backend):
             return self._map_on_dask(function, tasks)
         if self._connection is None:
-            kind = "generator" if self._backend.supports_return_generator else "list"
+            streams = self._backend is None or self._backend.supports_return_generator
+            kind = "generator" if streams else "list"
             parallel = Parallel(n_jobs=self.count, return_as=kind, batch_size=1)
             self._connection = self._stack.enter_context(parallel)
-        calls = (delayed(function)(self._shared, task) for task in tasks)
+        run = delayed(_run_within_cores)
+        calls = (run(os.getpid(), function, self._shared, task) for task in tasks)
         results: Iterable[_Result] = self._connection(calls)
         return iter(results)
 
@@ -60,11 +64,39 @@ class Workers:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 self._connection = submit(partial(_unpack, self._shared))
-        run = partial(_run_configured, get_config(), function)
+        function = partial(_run_within_cores, os.getpid(), function)
+        run = partial(_run_configured, get_config(), list(warnings.filters), function)
         futures = [submit(partial(run, task), self._connection) for task in tasks]
         with self._backend.retrieval_context():
             for future in futures:
                 yield future.result()
+
+
+class _ProcessSetting:
+    """A change to a whole process, which lasts until the last task in it has ended.
+
+    A worker may run several tasks at once, and one must not undo it for the others.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._n_tasks, self._undo = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def held(self, change: AbstractContextManager[None]) -> Iterator[None]:
+        with self._lock:
+            if not self._n_tasks:
+                self._undo.enter_context(change)
+            self._n_tasks += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._n_tasks -= 1
+                if not self._n_tasks:
+                    self._undo.close()
+
+
+_CORES, _FILTERS = _ProcessSetting(), _ProcessSetting()
 
 
 def _unpack(shared: object) -> object:
@@ -73,9 +105,45 @@ def _unpack(shared: object) -> object:
 
 def _run_configured(
     config: dict[str, Any],
+    filters: list[Any],
     function: Callable[[Any, Any], _Result],
     task: object,
     shared: object,
 ) -> _Result:
-    with config_context(**config):
+    with config_context(**config), _FILTERS.held(_warning_filters(filters)):
         return function(shared, task)
+
+
+def _run_within_cores(
+    caller: int, function: Callable[[Any, Any], _Result], shared: object, task: object
+) -> _Result:
+    if os.getpid() == caller:
+        return function(shared, task)
+    with _CORES.held(_own_share_of_cores()):
+        return function(shared, task)
+
+
+@contextmanager
+def _warning_filters(filters: list[Any]) -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.resetwarnings()
+        warnings.filters.extend(filters)  # type: ignore[attr-defined]
+        yield
+
+
+@contextmanager
+def _own_share_of_cores() -> Iterator[None]:
+    """Make ``joblib.cpu_count`` report a worker's share of the cores.
+
+    joblib and dask set that share as OpenMP's default, which XGBoost and scikit-learn
+    follow. LightGBM, and any ``n_jobs=-1``, ask joblib for the count instead.
+    """
+    name, share = "LOKY_MAX_CPU_COUNT", os.environ.get("OMP_NUM_THREADS", "")
+    with ExitStack() as undo:
+        if share.isdigit() and int(share) < joblib.cpu_count():
+            if name in os.environ:
+                undo.callback(os.environ.update, {name: os.environ[name]})
+            else:
+                undo.callback(os.environ.pop, name)
+            os.environ[name] = share
+        yield
