@@ -9,6 +9,7 @@ LAYERS = [
     "core",
     "engines",
     "evaluation",
+    "ranking",
     "search",
     "extraction",
     "selection",

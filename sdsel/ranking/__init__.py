@@ -1,0 +1,1 @@
+"""Rankers: ways to order the columns, best first, from training rows alone."""

@@ -1,0 +1,50 @@
+"""The kernel for Manhattan distances, which no matrix product gives."""
+
+import numpy as np
+
+from sdsel.core.compiled import kernel
+from sdsel.core.limits import aligned, count_blocks
+from sdsel.core.types import Array
+from sdsel.core.vectors import absolute, load, spread, store
+
+#: The rows of a block, which fill one vector.
+_WIDTH = 32
+
+
+def pack(X: Array) -> Array:
+    """Return the rows in blocks, of shape (blocks, columns, width), zero-padded."""
+    padded = np.zeros((count_blocks(len(X), _WIDTH) * _WIDTH, X.shape[1]), np.float32)
+    padded[: len(X)] = X
+    packed = aligned((len(padded) // _WIDTH, X.shape[1], _WIDTH))
+    packed[...] = padded.reshape(-1, _WIDTH, X.shape[1]).transpose(0, 2, 1)
+    return packed
+
+
+def distances(queries: Array, packed: Array) -> Array:
+    """Return the distance from each float32 query to each packed row, padding too."""
+    result = aligned((len(queries), len(packed), _WIDTH))
+    _measure(queries, packed, result)
+    return result.reshape(len(queries), -1)
+
+
+@kernel
+def _measure(queries: Array, packed: Array, result: Array) -> None:
+    """Measure four queries at a time, so that each load serves four sums.
+
+    Blocks are whole vectors, and a query past the end is read as the last one.
+    """
+    last = len(queries) - 1
+    for block in range(len(packed)):
+        for i in range(0, len(queries), 4):
+            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            to_i = to_j = to_k = to_m = spread(np.float32(0), _WIDTH)
+            for column in range(packed.shape[1]):
+                cells = load(packed, (block, column), _WIDTH)
+                to_i += absolute(cells - queries[i, column])
+                to_j += absolute(cells - queries[j, column])
+                to_k += absolute(cells - queries[k, column])
+                to_m += absolute(cells - queries[m, column])
+            store(result, (i, block), to_i)
+            store(result, (j, block), to_j)
+            store(result, (k, block), to_k)
+            store(result, (m, block), to_m)

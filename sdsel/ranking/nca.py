@@ -1,0 +1,132 @@
+"""Ranking by neighbourhood component analysis (NCA), with one weight per column.
+
+Each row picks another as its neighbour, with a probability that falls exponentially
+with their weighted squared distance. The weights move so that rows more often pick
+one that agrees with them: a soft version of leave-one-out 1-NN, which has a gradient.
+"""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from sdsel.core.limits import blocks, count_blocks
+from sdsel.core.types import Array, Table
+from sdsel.engines.scheduler import Scheduler
+from sdsel.ranking.order import eliminate
+from sdsel.ranking.sample import draw_sample, has_classes, standardise
+
+#: The rows that can be picked, and those that pick in one step.
+_MOST_ROWS, _MOST_QUERIES = 3000, 1000
+#: Cells are clipped at this many standard deviations, so that outliers rule nothing.
+_CLIP = 3.0
+#: The sum of the weights, which sets how sharply a row prefers its nearest.
+_TOTAL_WEIGHT = 5.0
+#: The steps in a round of elimination, and their length. Going further fits noise.
+_STEPS, _RATE = 2, 0.4
+#: Added to a row's chance of agreement, so that hopeless rows pull little.
+FLOOR = 0.2
+#: The numbers in a work array, few enough to stay in cache.
+_BLOCK_CELLS = 2**18
+
+
+def rank_by_nca(X: Table, y: Array, scheduler: Scheduler) -> Array:
+    """Fit the weights, drop the lightest columns, and fit again."""
+    X, y = draw_sample(X, y, _MOST_ROWS)
+    X = _without_outliers(X)
+    y = y if has_classes(y) else _without_outliers(y)
+    weights = X.any(axis=0).astype(np.float64)
+    turns = _take_turns(len(X))
+
+    def weigh(columns: Array) -> Array:
+        if not weights[columns].any():
+            return weights[columns]
+        left, fitted = X.take(columns, axis=1), _halfway_to_equal(weights[columns])
+        for _ in range(_STEPS):
+            fitted = _descend(fitted, gradient(left, y, fitted, next(turns), scheduler))
+        weights[columns] = fitted
+        return fitted
+
+    return eliminate(X.shape[1], weigh)
+
+
+def gradient(
+    X: Array, y: Array, weights: Array, queries: Array, scheduler: Scheduler
+) -> Array:
+    """Differentiate the mean of ``-log(FLOOR + chance of agreement)`` by the weights.
+
+    The mean is over the rows `queries`, with each class counting alike.
+    """
+    weights, squares = weights.astype(X.dtype), X * X
+    norms, shares = squares @ weights, _shares(y[queries]).astype(X.dtype)
+
+    def add_up(part: slice) -> Array:
+        rows = queries[part]
+        own = X[rows]
+        # A query's own norm is the same for all that it may pick, so it is left out.
+        odds = _odds((own * (2 * weights)) @ X.T - norms, rows)
+        pull = _by_distance(odds, _agreement(y[rows], y), shares[part])
+        # Each row of `pull` sums to 0, so the query's own square drops out here too.
+        cross = np.einsum("ij,ij->j", own, pull @ X)
+        return np.asarray(pull.sum(axis=0) @ squares - 2 * cross)
+
+    tasks = blocks(len(queries), _BLOCK_CELLS // len(X))
+    return np.asarray(sum(scheduler.map(add_up, tasks)))
+
+
+def _odds(closeness: Array, rows: Array) -> Array:
+    """Exponentiate in place, with no overflow, and no chance of picking oneself."""
+    closeness[np.arange(len(rows)), rows] = -np.inf
+    closeness -= closeness.max(axis=1, keepdims=True)
+    np.maximum(closeness, -40, out=closeness)  # subnormal numbers are slow
+    return np.asarray(np.exp(closeness, out=closeness))
+
+
+def _by_distance(odds: Array, agreement: Array, shares: Array) -> Array:
+    """Differentiate the loss by the distance from each query to each row."""
+    totals = odds.sum(axis=1)
+    pull = agreement.astype(odds.dtype)
+    chance = np.einsum("ij,ij->i", odds, pull) / totals
+    pull -= chance[:, None]
+    pull *= odds
+    pull *= (shares / (FLOOR + chance) / totals)[:, None]
+    return pull
+
+
+def _agreement(own: Array, y: Array) -> Array:
+    """Say whether classes are equal, or how near standardised targets are, up to 1."""
+    if has_classes(y):
+        return np.asarray(own[:, None] == y)
+    apart = sum((own[:, [k]] - y[:, k]) ** 2 for k in range(y.shape[1]))
+    return np.asarray(np.exp(apart / (-2 * y.shape[1])))
+
+
+def _shares(y: Array) -> Array:
+    shares = 1 / np.bincount(y)[y] if has_classes(y) else np.ones(len(y))
+    return np.asarray(shares / shares.sum())
+
+
+def _descend(weights: Array, slope: Array) -> Array:
+    """Multiply the weights, so that they stay positive, by a step of a fixed length."""
+    size = np.linalg.norm(slope) / np.sqrt(len(slope)) or 1
+    return _rescale(weights * np.exp(np.clip(-_RATE * slope / size, -4, 4)))
+
+
+def _halfway_to_equal(weights: Array) -> Array:
+    """Forget half of the last round, whose rivals have gone. A constant stays at 0."""
+    roots = np.sqrt(weights / weights.mean())
+    return _rescale((roots + (roots > 0)) ** 2)
+
+
+def _rescale(weights: Array) -> Array:
+    return np.asarray(weights * (_TOTAL_WEIGHT / weights.sum()))
+
+
+def _without_outliers(X: Array) -> Array:
+    return standardise(np.clip(standardise(X), -_CLIP, _CLIP)).astype(np.float32)
+
+
+def _take_turns(n_rows: int) -> Iterator[Array]:
+    """Yield the queries of each step: all rows, or every n-th if there are many."""
+    stride = count_blocks(n_rows, _MOST_QUERIES)
+    return itertools.cycle([np.arange(i, n_rows, stride) for i in range(stride)])

@@ -1,0 +1,62 @@
+"""The rows that a ranker learns from: sampled if many, and in comparable units.
+
+Throughout this package a target `y` is class codes if it has one axis, and the
+numbers to predict if it has two.
+"""
+
+import numpy as np
+
+from sdsel.core.tables import densify
+from sdsel.core.types import Array, Table
+
+
+def has_classes(y: Array) -> bool:
+    """Tell class codes from regression targets."""
+    return y.ndim == 1
+
+
+def draw_sample(X: Table, y: Array, most: int) -> tuple[Array, Array]:
+    """Return at most `most` rows, dense, with the classes as even as they can be.
+
+    The seed is fixed, so that a ranking depends on its rows and nothing else.
+    """
+    if len(y) > most:
+        rows = np.random.default_rng(0).permutation(len(y))
+        if has_classes(y):
+            rows = rows[np.argsort(_turns(y[rows]), kind="stable")]
+        rows = np.sort(rows[:most])
+        X, y = X[rows], y[rows]
+    return densify(X), np.unique(y, return_inverse=True)[1] if has_classes(y) else y
+
+
+def _turns(codes: Array) -> Array:
+    """Let the classes take turns to give rows, so that a rare class gives them all."""
+    by_class = np.argsort(codes, kind="stable")
+    ordered = codes[by_class]
+    place = np.arange(len(codes)) - np.searchsorted(ordered, ordered)
+    turns = np.empty_like(place)
+    # Two rows at a time: one alone would have no neighbour of its own class.
+    turns[by_class] = place // 2 * (ordered[-1] + 1) + ordered
+    return turns
+
+
+def unit_range(X: Array) -> Array:
+    """Return the columns scaled to [0, 1], in float64, with the mean in each gap."""
+    low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+    span = np.subtract(high, low, dtype=np.float64)
+    scaled: Array = np.subtract(X, low, dtype=np.float64, order="C")
+    scaled /= np.where(span > 0, span, 1)
+    if (gaps := np.isnan(scaled)).any():
+        scaled[gaps] = 0
+        means = scaled.sum(axis=0) / np.maximum(len(X) - gaps.sum(axis=0), 1)
+        np.copyto(scaled, means, where=gaps)
+    return scaled
+
+
+def standardise(X: Array) -> Array:
+    """Return the columns with mean 0 and variance 1. A constant or a gap becomes 0."""
+    scaled = unit_range(X)  # first, so that no square overflows or vanishes
+    scaled -= scaled.mean(axis=0)
+    spread = np.sqrt(np.einsum("ij,ij->j", scaled, scaled) / len(X))
+    scaled /= np.where(spread > 0, spread, 1)
+    return scaled
