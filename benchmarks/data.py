@@ -16,8 +16,16 @@ SHAPES = {
     "madelon": (2600, 500, 5, 2),
     "sonar": (208, 60, 12, 2),
     "phoneme": (4509, 256, 20, 5),
+    "vehicle": (846, 18, 10, 4),
 }
 BUNDLED = {"breast cancer": load_breast_cancer, "digits": load_digits}
+#: The target of each mixed table in ``FOLDER/tables``.
+TARGETS = {
+    "credit_data": "Status",
+    "wa_churn": "churn",
+    "lending_club": "Class",
+    "hitters": "Salary",
+}
 
 
 class Data:
@@ -54,6 +62,15 @@ class Data:
         X = np.ascontiguousarray(frame, dtype=float)
         return scale(X) if name == "spambase" else X, y
 
+    def has_table(self, name):
+        """Tell whether a mixed table is there. Those have no stand-ins."""
+        return bool(self.folder) and (self.folder / f"tables/{name}.csv.gz").exists()
+
+    def table(self, name):
+        """Return a mixed table's features and target, as pandas reads them."""
+        frame = self.frame(f"tables/{name}")
+        return frame.drop(columns=TARGETS[name]), frame[TARGETS[name]]
+
 
 def generate(n_rows, n_features, n_informative=8, n_classes=3, **settings):
     """Make a classification problem."""
@@ -64,3 +81,13 @@ def generate(n_rows, n_features, n_informative=8, n_classes=3, **settings):
         n_classes=n_classes,
         **{"random_state": 0, **settings},
     )
+
+
+def generate_regression(n_rows, n_features, n_informative, correlation):
+    """Make a noisy linear target of columns that each correlate with the next."""
+    random = np.random.default_rng(0)
+    lags = np.abs(np.subtract.outer(range(n_features), range(n_features)))
+    X = random.normal(size=(n_rows, n_features))
+    X = X @ np.linalg.cholesky(correlation**lags).T
+    informative = random.choice(n_features, n_informative, replace=False)
+    return X, X[:, informative].sum(axis=1) + random.normal(scale=3, size=n_rows)

@@ -15,7 +15,7 @@ from benchmarks.timing import Row, measure, peak_megabytes
 
 def _race(work, ours, theirs, target, calls=1):
     seconds, peer_seconds = (
-        measure(lambda run=run: [run() is None for _ in range(calls)], repeats=15)[0]
+        measure(lambda run=run: [run() is None for _ in range(calls)], seconds=1)[0]
         / calls
         for run in (ours, theirs)
     )
@@ -58,11 +58,11 @@ def _one_row():
 
 def extraction(data):
     """Projections, the expansion and the shipped map."""
-    yield partial(_pca, (100, 20_000), 4)
-    yield partial(_pca, (3000, 1500), 3)
-    yield partial(_pca, (100_000, 100), 1)
-    yield partial(_pca, (100_000, 100), 1, shift=1e9)
-    yield partial(_lda, (100_000, 100))
-    yield partial(_lda, (20_000, 500))
-    yield _expansion
-    yield _one_row
+    yield _pca((100, 20_000), 4)
+    yield _pca((3000, 1500), 3)
+    yield _pca((100_000, 100), 1)
+    yield _pca((100_000, 100), 1, shift=1e9)
+    yield _lda((100_000, 100))
+    yield _lda((20_000, 500))
+    yield _expansion()
+    yield _one_row()

@@ -30,10 +30,10 @@ SHAPES = (150, 10), (6400, 11), (80, 400)
 
 
 def _time(run):
-    return duration(measure(run, seconds=0.3)[0])
+    return duration(measure(run, seconds=0.1)[0])
 
 
-def interfaces():
+def interfaces(data):
     """Yield a row for each estimator and shape."""
     public = [getattr(sdsel, name) for name in sdsel.__all__]
     classes = [

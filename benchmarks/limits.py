@@ -1,36 +1,40 @@
-"""Memory, growth, the second core and start-up, each in a fresh Linux process."""
+"""Memory, growth, the second core and start-up, each in a new Linux process."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from statistics import median
 
-from benchmarks.report import duration
-
-COLUMNS = ["what", "measured", "limit"]
-
-_SEARCH = """
-import time, sdsel
-from benchmarks.data import generate
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-one = sdsel.HoldOut(n_repeats=1, random_state=0)
-def grid(n_jobs):
-    steps = make_pipeline(sdsel.ForwardSelector(n_jobs=n_jobs, cv=one), LDA())
-    return GridSearchCV(steps, {{"forwardselector__parsimony": [0, 0.01]}}, n_jobs=2)
-X, y = generate{shape}
-search = {search}
+from sklearn.svm import SVC
+
+import sdsel
+from benchmarks.data import generate
+from benchmarks.report import duration, times
+from benchmarks.timing import in_new_process, measure
+
+COLUMNS = ["what", "measured", "target"]
+GROWTH_COLUMNS = ["work", "from", "to", "time", "growth", "peak memory", "target"]
+
+ONE_NN, LDA = KNeighborsClassifier(1), LinearDiscriminantAnalysis()
+ONE_SPLIT = sdsel.HoldOut(n_repeats=1, random_state=0)
+TALL, WIDE = ((20_000, 20), (200_000, 20)), ((200, 2000), (200, 20_000))
+
+#: Prints a search's seconds on each shape, and the peak megabytes of the process.
+_GROW = """
+import pickle, sys
+from benchmarks.data import generate
+from benchmarks.timing import measure
+search, (small, large), n_classes = pickle.load(sys.stdin.buffer)
+X, y = generate(*small, n_classes=n_classes)
 search.fit(X[:300, :60], y[:300])
-times = []
-while len(times) < 5 and sum(times) < 3:
-    start = time.perf_counter()
-    search.fit(X, y)
-    times.append(time.perf_counter() - start)
-status = open("/proc/self/status").read()
-print(sorted(times)[len(times) // 2], int(status.split("VmHWM:")[1].split()[0]) / 1024)
+print(measure(lambda: search.fit(X, y))[0])
+X, y = generate(*large, n_classes=n_classes)
+print(measure(lambda: search.fit(X, y))[0])
+print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024)
 """
 _START = """
 import time
@@ -47,73 +51,81 @@ print(imported - start, 2 * fitted - imported - time.perf_counter())
 """
 
 
-def _python(code, **environment):
-    output = subprocess.check_output(
-        [sys.executable, "-c", code], env=os.environ | environment
+def _forward(estimator, steps=None, **settings):
+    return sdsel.ForwardSelector(
+        estimator, max_steps=steps, patience=None, random_state=0, **settings
     )
-    return [float(word) for word in output.split()]
 
 
-def _search(shape, settings="", cls="ForwardSelector"):
-    """Return a search's seconds, and the peak megabytes of its whole process."""
-    return _python(_SEARCH.format(shape=shape, search=f"sdsel.{cls}({settings})"))
+def _grow(work, search, shapes, n_classes=3):
+    before, after, megabytes = in_new_process(_GROW, (search, shapes, n_classes))
+    return [
+        work,
+        *("{:,} x {:,}".format(*shape) for shape in shapes),
+        f"{duration(before)} to {duration(after)}",
+        f"{after / before:.0f}x",
+        f"{megabytes:.0f} MB",
+        "1 GB",
+    ]
 
 
-def limits():
-    """Yield the rows of the table."""
-    for label, estimator in ("1-NN", "None"), ("LDA", "LDA()"):
-        for large, small, steps in [
-            ((200_000, 20), (20_000, 20), 20),
-            ((200, 20_000), (200, 2000), 50),
-        ]:
-            settings = f"{estimator}, max_steps={steps}, random_state=0"
-            seconds, megabytes = _search(large, settings)
-            before, _ = _search(small, settings)
-            work = f"forward {label} on {large[0]:,} x {large[1]:,}, {steps} steps"
-            yield [f"{work}: peak memory", f"{megabytes:.0f} MB", "1 GB"]
-            tall = large[0] > small[0]
-            growth = (
-                f"{duration(before)} to {duration(seconds)}, {seconds / before:.0f}x"
-            )
-            yield [
-                f"the same, from a tenth of the {'rows' if tall else 'features'}",
-                growth,
-                "25x to 100x" if tall else "10x",
-            ]
-    for cls in ("ForwardSelector", "BackwardSelector"):
-        before, seconds = (
-            _search((n, 11), "cv=one", cls)[0] for n in (20_000, 200_000)
+def growth(data):
+    """Yield each engine's time and memory on ten times the rows or the columns."""
+    for label, estimator in ("1-NN", ONE_NN), ("LDA", LDA):
+        for shapes, steps in (TALL, 20), (WIDE, 50):
+            work = f"forward {label}, {steps} steps"
+            yield _grow(work, _forward(estimator, steps), shapes)
+    backward = sdsel.BackwardSelector(ONE_NN, cv=ONE_SPLIT)
+    yield _grow("backward 1-NN, one split", backward, ((20_000, 11), (200_000, 11)))
+    for label, estimator, steps, shapes in [
+        ("least squares", LinearRegression(), 20, TALL),
+        ("logistic regression", LogisticRegression(), 10, TALL),
+        ("SVC", SVC(), 2, ((2000, 20), (20_000, 20))),
+        ("forest of 10 trees", RandomForestClassifier(10, random_state=0), 3, TALL),
+    ]:
+        search = _forward(estimator, steps, cv=ONE_SPLIT, n_jobs=2)
+        work = f"forward {label}, {steps} steps, one split, 2 jobs"
+        yield _grow(work, search, shapes, n_classes=2)
+
+
+def ranker_growth(data):
+    """Yield the same for the rankers, with LDA so that the ranking is most of it."""
+    for ranker in ("f", "mrmr", "relieff", "nca", "importance"):
+        search = sdsel.RankingSelector(
+            LDA, ranker=ranker, n_features_to_select=(1, 20), cv=ONE_SPLIT, n_jobs=2
         )
-        growth = f"{duration(before)} to {duration(seconds)}, {seconds / before:.0f}x"
-        yield [f"{cls}, 1-NN, from 20,000 to 200,000 x 11", growth, "25x to 100x"]
+        for shapes in TALL, WIDE:
+            yield _grow(f"ranking by {ranker}, LDA, one split, 2 jobs", search, shapes)
+    for shapes in TALL, WIDE:
+        search = sdsel.RankingSelector(random_state=0, n_jobs=2)
+        yield _grow("RankingSelector at its defaults, 2 jobs", search, shapes)
 
+
+def limits(data):
+    """Yield the gain from a second core, and the costs of starting."""
     for shape in (150, 10), (6400, 11), (20_000, 20), (200, 20_000):
-        one, two = (_search(shape, f"max_steps=10, n_jobs={n}")[0] for n in (1, 2))
         work = f"gain from a second core, forward 1-NN on {shape[0]:,} x {shape[1]:,}"
-        yield [work, f"{one / two:.2f}x", "not much below 1x"]
-    one, two = (
-        _python(_SEARCH.format(shape=(20_000, 11), search=f"grid({n})"))[0]
-        for n in (1, 2)
-    )
-    yield [
-        "the same inside a GridSearchCV with two jobs",
-        f"{one / two:.2f}x",
-        "not much below 1x",
-    ]
+        yield _second_core(work, lambda n: _forward(ONE_NN, 10, n_jobs=n), shape)
+    work = "the same inside a GridSearchCV with two jobs"
+    yield _second_core(work, _grid_search, (20_000, 11))
 
-    imports, firsts = zip(*(_python(_START) for _ in range(5)), strict=True)
-    yield [
-        "import sdsel, after scikit-learn's selectors",
-        duration(median(imports)),
-        "100 ms",
-    ]
-    yield ["a process's first 1-NN fit adds", duration(median(firsts)), "600 ms"]
-    compilations = []
-    for _ in range(3):
-        with tempfile.TemporaryDirectory() as folder:
-            compilations.append(_python(_START, NUMBA_CACHE_DIR=folder)[1])
-    yield [
-        "the first ever, which compiles, adds",
-        duration(median(compilations)),
-        "6 s",
-    ]
+    imports, firsts = zip(*(in_new_process(_START) for _ in range(3)), strict=True)
+    with tempfile.TemporaryDirectory() as folder:
+        _, compiling = in_new_process(_START, NUMBA_CACHE_DIR=folder)
+    for what, seconds, target in [
+        ("import sdsel, after scikit-learn's selectors", median(imports), "100 ms"),
+        ("a process's first 1-NN fit adds", median(firsts), "600 ms"),
+        ("the first ever, which compiles, adds", compiling, "6 s"),
+    ]:
+        yield [what, duration(seconds), target]
+
+
+def _grid_search(n_jobs):
+    steps = make_pipeline(_forward(ONE_NN, n_jobs=n_jobs, cv=ONE_SPLIT), LDA)
+    return GridSearchCV(steps, {"forwardselector__parsimony": [0, 0.01]}, n_jobs=2)
+
+
+def _second_core(work, build, shape):
+    X, y = generate(*shape)
+    one, two = (measure(lambda n=n: build(n).fit(X, y))[0] for n in (1, 2))
+    return [work, times(one / two), "not much below 1x"]
