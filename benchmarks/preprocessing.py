@@ -46,7 +46,7 @@ def _forward(contest, size=_SIZE):
 
 
 def mixed_tables(data):
-    """A ColumnTransformer and logistic regression, scored by ROC AUC."""
+    """Logistic regression behind a ColumnTransformer, scored by ROC AUC."""
     model = make_pipeline(_encoder(), LogisticRegression())
     for name, X, y in _mixed_tables(data):
         title = f"ColumnTransformer and logistic regression on {name}"

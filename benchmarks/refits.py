@@ -68,7 +68,7 @@ def _cold(contest, size):
 
 
 def shortlist(data):
-    """A booster with eight candidates a step, against our own full search."""
+    """Eight candidates a step for a booster, against our own full search."""
     X, y = data.load("spambase")
     trials = [_shortlist_trial(X, y, seed) for seed in range(_OUTER_SPLITS)]
     (full, full_error), (short, short_error) = np.mean(trials, axis=0)
