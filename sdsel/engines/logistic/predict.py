@@ -1,0 +1,51 @@
+"""What a candidate's coefficients say of the validation rows."""
+
+import numpy as np
+
+from sdsel.core.compiled import inlined
+from sdsel.core.types import Array
+from sdsel.core.vectors import least, load, maximum, minimum, spread, store, where
+from sdsel.engines.logistic.design import TILE, Design
+from sdsel.engines.logistic.loss import compute_scores
+
+#: Classes whose scores are this close are tied, and the first of them is predicted.
+_TIED = 1e-10
+_SPARE_BITS = 12
+
+
+@inlined
+def write_scores(
+    design: Design, columns: Array, coefs: Array, scores: Array, out: Array
+) -> None:
+    """Fill `out`, which is (score, tile, row).
+
+    Two categories with the same counts have the same coefficient but for rounding
+    errors. Those are dropped, so that their rows tie.
+    """
+    for q in range(len(columns) * design.n_scores):
+        bits = np.float64(coefs[q]).view(np.int64) + (1 << _SPARE_BITS - 1)
+        coefs[q] = np.int64(bits >> _SPARE_BITS << _SPARE_BITS).view(np.float64)
+    for t in range(len(design.validation)):
+        compute_scores(design.validation[t], columns, coefs, scores)
+        for k in range(design.n_scores):
+            store(out, (k, t), load(scores, (k,), TILE))
+
+
+@inlined
+def write_classes(
+    design: Design, columns: Array, coefs: Array, scores: Array, out: Array
+) -> float:
+    """Fill `out`, which is (1, tile, row), and return the narrowest winning margin."""
+    narrowest = np.inf
+    for t in range(len(design.validation)):
+        compute_scores(design.validation[t], columns, coefs, scores)
+        winner = best = spread(0.0, TILE)
+        second = spread(-np.inf, TILE)
+        for k in range(design.n_scores):
+            score = load(scores, (k,), TILE)
+            winner = where(score > best + _TIED, spread(k + 1.0, TILE), winner)
+            second = maximum(second, minimum(best, score))
+            best = maximum(best, score)
+        store(out, (0, t), winner)
+        narrowest = min(narrowest, least(best - second))
+    return narrowest
