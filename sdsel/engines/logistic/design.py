@@ -11,6 +11,7 @@ import numpy as np
 from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
 from sdsel.engines.engine import SplitData
+from sdsel.engines.supported import Unsupported
 
 TILE = 64
 #: This share of the total weight is added to a Hessian's diagonal, so that dependent
@@ -52,13 +53,13 @@ class Design(NamedTuple):
 
 def build_design(
     split: SplitData, codes: Array, weights: Array, penalty: Penalty
-) -> Design | None:
-    """Lay a split out, or return None if a class has no weight, and so no optimum."""
+) -> Design:
+    """Lay a split out, for training rows with these class codes and weights."""
     n_classes, kept = int(codes.max()) + 1, weights > 0
     codes, weights = codes[kept], weights[kept]
     counts = np.bincount(codes, minlength=n_classes)
     if not counts.all():
-        return None
+        raise Unsupported("a class has no weight, so there is no optimum")
     # In this unit of weight, one tolerance suits the lightest class too.
     unit = (np.bincount(codes, weights) / counts).min()
     weights = weights / unit
@@ -79,8 +80,8 @@ def build_design(
     return Design(
         _tile_table(train, ones),
         _tile_table(validation, ones),
-        _tile_vector(codes, codes[-1]),
-        _tile_vector(weights, 0),
+        tile_vector(codes, codes[-1]),
+        tile_vector(weights, 0),
         penalties,
         weak,
         leverages,
@@ -142,7 +143,8 @@ def _tile_table(X: Array, ones: float) -> Array:
     return tiles
 
 
-def _tile_vector(values: Array, padding: float) -> Array:
+def tile_vector(values: Array, padding: float) -> Array:
+    """Cut a number for each row into tiles."""
     tiles = aligned((count_blocks(len(values), TILE) * TILE,), np.float64)
     tiles[: len(values)], tiles[len(values) :] = values, padding
     return tiles.reshape(-1, TILE)

@@ -67,11 +67,11 @@ def add_terms(inverse: Inverse, start: int, stop: int, x: Array, out: Array) -> 
 @inlined
 def add_coefficient(
     inverse: Inverse, start: int, term: int, q: int, spare: Array
-) -> bool:
-    """Turn the Hessian's row `q`, held in place of a term, into that term.
+) -> float:
+    """Turn the Hessian's row `q`, held in place of a term, into its vector.
 
-    This is block inversion: for a row ``(h, d)`` the vector is ``v = (-H^-1 h, 1)``,
-    and the factor is one over ``v . (h, d)``. Tell whether that is positive.
+    This is block inversion: for a row ``(h, d)`` the vector is ``(H^-1 h, -1)``,
+    and the factor is one over the pivot ``d - h' H^-1 h``, which is returned.
     """
     row = inverse.vectors[term]
     clear(spare, q + 1)
@@ -79,8 +79,8 @@ def add_coefficient(
     spare[q] = -1.0
     pivot = -dot(spare, row, q + 1)
     combine(row, spare, 0.0, spare, q + 1)
-    inverse.factors[term], inverse.lengths[term] = 1 / pivot, q + 1
-    return pivot > 0
+    inverse.lengths[term] = q + 1
+    return pivot
 
 
 @inlined

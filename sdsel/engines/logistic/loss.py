@@ -7,7 +7,6 @@ With ``n_scores`` scores a row, the coefficient of a subset's column ``j`` in sc
 from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
 from sdsel.core.vectors import (
-    Vector,
     absolute,
     add_up,
     expm1,
@@ -20,6 +19,7 @@ from sdsel.core.vectors import (
     where,
 )
 from sdsel.engines.logistic.design import RIDGE, TILE, Design
+from sdsel.engines.logistic.workspace import Workspace
 
 
 @inlined
@@ -34,18 +34,17 @@ def compute_scores(tile: Array, columns: Array, coefs: Array, scores: Array) -> 
 
 
 @inlined
-def _softmax(scores: Array) -> Vector:
-    """Turn scores into probabilities in place, and return the first class's."""
+def _softmax(scores: Array) -> None:
+    """Turn scores into probabilities, for every class but the first."""
     if len(scores) == 1:  # one exponential serves two classes
         score = load(scores, (0,), TILE)
         likelier = 1.0 / (2.0 + expm1(0.0 - absolute(score)))
-        second = where(score > 0.0, likelier, 1.0 - likelier)
-        store(scores, (0,), second)
-        return 1.0 - second
+        store(scores, (0,), where(score > 0.0, likelier, 1.0 - likelier))
+        return
     top = spread(0.0, TILE)
     for k in range(len(scores)):
         top = maximum(top, load(scores, (k,), TILE))
-    total = first = 1.0 + expm1(0.0 - top)
+    total = 1.0 + expm1(0.0 - top)
     for k in range(len(scores)):
         odds = 1.0 + expm1(load(scores, (k,), TILE) - top)
         store(scores, (k,), odds)
@@ -53,52 +52,50 @@ def _softmax(scores: Array) -> Vector:
     share = 1.0 / total
     for k in range(len(scores)):
         store(scores, (k,), share * load(scores, (k,), TILE))
-    return share * first
 
 
 @inlined
-def add_loss(
-    design: Design,
-    columns: Array,
-    coefs: Array,
-    probabilities: Array,
-    gradient: Array,
-    hessian: Array,
-    first: int,
-) -> tuple[float, float]:
-    """Add up the log loss's gradient, and its Hessian from column `first` on.
-
-    Return the least probability that a row gives to any class, and to its own.
-    """
-    n_scores = design.n_scores
-    of_any = of_own = 1.0
+def add_loss(design: Design, columns: Array, work: Workspace, hessian: Array) -> None:
+    """Add up the log loss's gradient, and the rows of its Hessian that are wanted."""
+    now, n_scores, probabilities = work.progress[0], design.n_scores, work.scores
+    now.least_of_any = now.least_of_own = 1.0
     for t in range(len(design.train)):
-        tile = design.train[t]
-        codes, weights = (
-            load(design.codes, (t,), TILE),
-            load(design.weights, (t,), TILE),
-        )
-        compute_scores(tile, columns, coefs, probabilities)
-        smallest = own = _softmax(probabilities)
+        tile, codes, weights = design.train[t], design.codes[t], design.weights[t]
+        compute_scores(tile, columns, work.coefs, probabilities)
+        _softmax(probabilities)
         for k in range(n_scores):
             probability = load(probabilities, (k,), TILE)
-            smallest = minimum(smallest, probability)
-            own = where(codes == k + 1, probability, own)
-            residuals = weights * where(codes == k + 1, probability - 1.0, probability)
+            own = load(codes, (), TILE) == k + 1
+            errors = where(own, probability - 1.0, probability)
+            residuals = load(weights, (), TILE) * errors
             for j in range(len(columns)):
                 column = load(tile, (columns[j],), TILE)
-                gradient[j * n_scores + k] += add_up(residuals * column)
-        of_any, of_own = min(of_any, least(smallest)), min(of_own, least(own))
-        if first < len(columns):
-            _add_curvature(tile, columns, weights, probabilities, hessian, first)
-    return of_any, of_own
+                work.gradient[j * n_scores + k] += add_up(residuals * column)
+        if now.first < len(columns):
+            _add_curvature(tile, columns, weights, probabilities, hessian, now.first)
+        if now.weak:
+            of_any, of_own = _least_probabilities(probabilities, codes)
+            now.least_of_any = min(now.least_of_any, of_any)
+            now.least_of_own = min(now.least_of_own, of_own)
+
+
+@inlined
+def _least_probabilities(probabilities: Array, codes: Array) -> tuple[float, float]:
+    """Return the least probability that a row gives to any class, and to its own."""
+    first = of_any = of_own = spread(1.0, TILE)
+    for k in range(len(probabilities)):
+        probability = load(probabilities, (k,), TILE)
+        first, of_any = first - probability, minimum(of_any, probability)
+        of_own = where(load(codes, (), TILE) == k + 1, probability, of_own)
+    of_own = where(load(codes, (), TILE) == 0, first, of_own)
+    return least(minimum(of_any, first)), least(of_own)
 
 
 @inlined
 def _add_curvature(
     tile: Array,
     columns: Array,
-    weights: Vector,
+    weights: Array,
     probabilities: Array,
     hessian: Array,
     first: int,
@@ -106,7 +103,7 @@ def _add_curvature(
     """Add to the lower triangle of each block that a pair of columns has."""
     n_scores = len(probabilities)
     for k in range(n_scores):
-        weighted = weights * load(probabilities, (k,), TILE)
+        weighted = load(weights, (), TILE) * load(probabilities, (k,), TILE)
         for c in range(k + 1):
             curvatures = weighted * (1.0 * (c == k) - load(probabilities, (c,), TILE))
             for j in range(first, len(columns)):

@@ -1,141 +1,171 @@
 """One split's model: it fits a batch's parent, and then the candidates in tasks."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import expit, softmax
 
-from sdsel.core.batches import Batch, Changes, Subsets
-from sdsel.core.limits import aligned
+from sdsel.core.batches import Batch
+from sdsel.core.limits import count_blocks
 from sdsel.core.types import Array
 from sdsel.engines.engine import Predictions, Status
-from sdsel.engines.logistic import newton
-from sdsel.engines.logistic.design import TILE, Design
+from sdsel.engines.logistic.design import TILE, Design, tile_vector
+from sdsel.engines.logistic.predict import count_classes
+from sdsel.engines.logistic.solver import fit_candidates
 from sdsel.engines.logistic.workspace import (
+    CLASSES,
+    CONVERGED,
+    INVERSE,
+    SCORES,
+    UNDETERMINED,
+    Candidates,
     Parent,
     Workspace,
     allocate,
-    hessian_seconds,
+    hessian_fits,
     pass_seconds,
 )
 from sdsel.engines.scheduler import Scheduler
 
-_USUAL_PASSES = 10
+#: The passes that a candidate needs with its parent's Hessian, and without it.
+_FEW_PASSES, _MANY_PASSES = 8, 40
+#: The most scores that a task holds before it turns them into predictions.
+_TASK_CELLS = 2**19
 _NO_CHANGE = np.empty((1, 0), np.intp)
-_NO_TERMS = np.empty((0, 0)), np.empty(0)
 
 
 class LogisticModel:
-    """Predicts a split's validation rows, for the classes `present` in training."""
+    """Predicts a split's `n_rows` validation rows, for the classes that it trains on."""
 
     def __init__(
         self, design: Design, present: Array, n_classes: int, n_rows: int
     ) -> None:
         self._design, self._present = design, present
         self._n_classes, self._n_rows = n_classes, n_rows
-        self._root = Parent(np.zeros(1, np.intp), np.zeros(design.n_scores), *_NO_TERMS)
-        self._parent = self._root
+        self._root = Parent(np.zeros(1, np.intp), np.zeros(design.n_scores))
+        #: The latest parent that converged. The next one starts from it.
+        self._last = self._root
+        self._truth: Array | None = None
 
     def predict(self, batch: Batch, scheduler: Scheduler) -> Predictions:
-        codes, status = self._fit(batch, newton.CLASSES, scheduler)
-        classes = codes[:, 0].astype(np.intp)
-        some_absent = len(self._present) < self._n_classes
-        return Predictions(self._present[classes] if some_absent else classes, status)
+        def label(classes: Array) -> Array:
+            return self._present[self._untile(classes)[:, 0].astype(np.intp)]
+
+        return self._fit(batch, scheduler, CLASSES, label)
+
+    def count_predictions(
+        self, batch: Batch, scheduler: Scheduler, truth: Array
+    ) -> Predictions:
+        if self._truth is None:
+            self._truth = tile_vector(truth, padding=-1)
+        tiles = self._truth
+
+        def count(classes: Array) -> Array:
+            counts = np.zeros((len(classes), 2, self._n_classes))
+            count_classes(classes, self._present, tiles, counts)
+            return counts
+
+        return self._fit(batch, scheduler, CLASSES, count)
 
     def decision_function(self, batch: Batch, scheduler: Scheduler) -> Predictions:
-        scores, status = self._fit(batch, newton.SCORES, scheduler)
-        return Predictions(scores[:, 0], status)
+        return self._fit(
+            batch, scheduler, SCORES, lambda scores: self._untile(scores)[:, 0]
+        )
 
     def predict_proba(self, batch: Batch, scheduler: Scheduler) -> Predictions:
-        scores, status = self._fit(batch, newton.SCORES, scheduler)
-        values = np.zeros((len(batch), self._n_classes, self._n_rows))
-        if len(self._present) == 2:
-            second = expit(scores[:, 0])
-            values[:, self._present[0]], values[:, self._present[1]] = (
-                1 - second,
-                second,
-            )
-        else:
-            scores = np.concatenate([values[:, :1], scores], axis=1)
-            values[:, self._present] = softmax(scores, axis=1)
-        return Predictions(values, status)
+        return self._fit(batch, scheduler, SCORES, self._to_probabilities)
 
-    def _fit(self, batch: Batch, goal: int, scheduler: Scheduler) -> Predictions:
-        """Return (subset, score, row), or classes in place of the one score."""
-        design = self._design
-        n_outputs = design.n_scores if goal == newton.SCORES else 1
-        out = np.zeros((len(batch), n_outputs, len(design.validation), TILE))
+    def _untile(self, answers: Array) -> Array:
+        return answers.reshape(*answers.shape[:2], -1)[..., : self._n_rows]
+
+    def _to_probabilities(self, answers: Array) -> Array:
+        scores, present = self._untile(answers), self._present
+        values = np.zeros((len(scores), self._n_classes, self._n_rows))
+        if len(present) == 2:
+            values[:, present[1]] = second = expit(scores[:, 0])
+            values[:, present[0]] = 1 - second
+        else:
+            with_first = np.concatenate([values[:, :1], scores], axis=1)
+            values[:, present] = softmax(with_first, axis=1)
+        return values
+
+    def _fit(
+        self,
+        batch: Batch,
+        scheduler: Scheduler,
+        goal: int,
+        finish: Callable[[Array], Array],
+    ) -> Predictions:
+        """Fit every subset, and let `finish` turn the kernel's answers into values."""
         features, added, removed = batch.changes()
         parent, outcome = self._fit_parent(features, len(batch), scheduler)
-        outcomes = np.full(len(batch), outcome, np.int8)
-        if outcome != newton.CONVERGED:
+        # More columns cannot settle what the parent's leave open, but fewer may.
+        hopeless = outcome == UNDETERMINED and not removed.size
+        if outcome != CONVERGED:
             parent, added, removed = self._root, batch.table(), removed[:, :0]
-        added, removed = (
-            np.array(each, np.intp, order="C") for each in (added, removed)
-        )
 
-        def run(part: slice) -> None:
-            self._solve(
-                parent,
-                added[part],
-                removed[part],
-                goal,
-                out[part],
-                outcomes[part],
-                scheduler,
-            )
+        def run(part: slice) -> tuple[Array, Array]:
+            candidates = self._list_candidates(added[part], removed[part], goal)
+            if not hopeless:
+                self._solve(parent, candidates, scheduler)
+            return finish(candidates.answers), candidates.outcomes
 
-        n_columns = len(parent.columns) + added.shape[1]
-        seconds = len(batch) * _USUAL_PASSES * pass_seconds(design, n_columns)
-        scheduler.map(run, scheduler.divide(len(batch), seconds), seconds)
-        status = (outcomes != newton.CONVERGED) * np.int8(Status.REFIT)
-        return Predictions(
-            out.reshape(len(out), n_outputs, -1)[..., : self._n_rows], status
+        design, n_added = self._design, added.shape[1]
+        n_passes = _MANY_PASSES if n_added > len(parent.factors) + 1 else _FEW_PASSES
+        seconds = (
+            len(batch) * n_passes * pass_seconds(design, len(parent.columns) + n_added)
         )
+        most = count_blocks(_TASK_CELLS, self._n_rows * design.n_scores)
+        parts = scheduler.divide(len(batch), seconds, most=most)
+        values, outcomes = map(
+            np.concatenate, zip(*scheduler.map(run, parts, seconds), strict=True)
+        )
+        return Predictions(values, (outcomes != CONVERGED) * np.int8(Status.REFIT))
 
     def _fit_parent(
         self, features: Array, n_candidates: int, scheduler: Scheduler
     ) -> tuple[Parent, int]:
-        design, last = self._design, self._parent
-        columns = np.zeros(len(features) + 1, np.intp)
-        columns[1:] = features + 1
+        """Fit what a batch's subsets start from, and invert its Hessian if that pays."""
+        design, last = self._design, self._last
+        columns = np.concatenate([self._root.columns, features + 1])
+        if len(last.factors) and np.array_equal(columns, last.columns):
+            return last, CONVERGED
+        invert = hessian_fits(design, len(columns), 0, _MANY_PASSES * n_candidates)
+        itself = self._list_candidates(
+            _NO_CHANGE, _NO_CHANGE, INVERSE if invert else SCORES
+        )
         known = np.zeros((len(design.penalties), design.n_scores))
         known[last.columns] = last.coefs.reshape(-1, design.n_scores)
-        start = Parent(columns, known[columns].ravel(), *_NO_TERMS)
-        budget = min(
-            30 * n_candidates * pass_seconds(design, len(columns)),
-            newton.LONGEST_HESSIAN,
+        coefs = known[columns].ravel()
+        work = self._solve(Parent(columns, coefs), itself, scheduler)
+        if itself.outcomes[0] != CONVERGED and coefs.any():  # the start may be to blame
+            work = self._solve(Parent(columns, 0 * coefs), itself, scheduler)
+        if itself.outcomes[0] == CONVERGED:
+            n_terms = len(coefs) if invert else 0
+            arrays = (
+                work.coefs[: len(coefs)],
+                work.inverse.vectors[:n_terms],
+                work.inverse.factors[:n_terms],
+            )
+            self._last = Parent(columns, *map(np.copy, arrays))
+        return self._last, itself.outcomes[0]
+
+    def _list_candidates(self, added: Array, removed: Array, goal: int) -> Candidates:
+        design = self._design
+        n_outputs = design.n_scores if goal == SCORES else 1
+        return Candidates(
+            # One type of array for all kinds of batch, so that the kernel compiles once.
+            np.array(added, np.intp, order="C"),
+            np.array(removed, np.intp, order="C"),
+            goal,
+            np.zeros((len(added), n_outputs, len(design.validation), TILE)),
+            np.full(len(added), UNDETERMINED, np.int8),
         )
-        invert = hessian_seconds(design, len(columns), 0) <= budget
-        out = np.empty((1, design.n_scores, len(design.validation), TILE))
-        outcomes = np.empty(1, np.int8)
-        goal = newton.PARENT if invert else newton.SCORES
-        work = self._solve(
-            start, _NO_CHANGE, _NO_CHANGE, goal, out, outcomes, scheduler
-        )
-        size = len(start.coefs)
-        terms = (
-            (work.inverse.vectors[:size], work.inverse.factors[:size])
-            if invert
-            else _NO_TERMS
-        )
-        parent = Parent(columns, work.coefs[:size], *terms)
-        if outcomes[0] == newton.CONVERGED:
-            self._parent = parent
-        return parent, outcomes[0]
 
     def _solve(
-        self,
-        parent: Parent,
-        added: Array,
-        removed: Array,
-        goal: int,
-        out: Array,
-        outcomes: Array,
-        scheduler: Scheduler,
+        self, parent: Parent, candidates: Candidates, scheduler: Scheduler
     ) -> Workspace:
-        design = self._design
-        work = allocate(design, parent, added.shape[1])
-        while not newton.fit_subsets(
-            design, parent, added, removed, goal, work, out, outcomes
-        ):
+        work = allocate(self._design, parent, candidates.added.shape[1])
+        while not fit_candidates(self._design, parent, candidates, work):
             scheduler.budget.check()
         return work

@@ -2,9 +2,19 @@
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
+from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
-from sdsel.core.vectors import least, load, maximum, minimum, spread, store, where
+from sdsel.core.vectors import (
+    bits,
+    count_bits,
+    least,
+    load,
+    maximum,
+    minimum,
+    spread,
+    store,
+    where,
+)
 from sdsel.engines.logistic.design import TILE, Design
 from sdsel.engines.logistic.loss import compute_scores
 
@@ -49,3 +59,16 @@ def write_classes(
         store(out, (0, t), winner)
         narrowest = min(narrowest, least(best - second))
     return narrowest
+
+
+@kernel
+def count_classes(classes: Array, present: Array, truth: Array, counts: Array) -> None:
+    """Count the rows that are wrongly, and rightly, predicted as each class."""
+    for c in range(len(classes)):
+        for t in range(len(truth)):
+            predicted, actual = load(classes, (c, 0, t), TILE), load(truth, (t,), TILE)
+            real = bits(actual > -1)
+            for k in range(len(present)):
+                chosen, right = bits(predicted == k) & real, bits(actual == present[k])
+                counts[c, 0, present[k]] += count_bits(chosen & ~right)
+                counts[c, 1, present[k]] += count_bits(chosen & right)

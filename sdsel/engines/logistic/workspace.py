@@ -1,5 +1,6 @@
-"""The arrays that the solver works in, and what its work costs."""
+"""What the solver is given, the arrays that it works in, and what its work costs."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,18 @@ from sdsel.core.types import Array
 from sdsel.engines.logistic.design import TILE, Design
 from sdsel.engines.logistic.inverse import LANES, Inverse
 
-#: The most coefficients whose Hessian is formed. Sixteen of those fit in the budget.
-MOST_COEFFICIENTS = int((MEMORY_BUDGET / 16 / 8) ** 0.5)
+#: What is wanted of a subset: its scores, its classes, or its inverse Hessian.
+SCORES, CLASSES, INVERSE = range(3)
+#: How its minimisation stands. The data of an undetermined subset fix no optimum.
+CONVERGED, UNDETERMINED, STALLED, RUNNING = range(4)
+
 MOST_UPDATES = 200
-#: Roughly the time of one operation on a tile's column.
-_OPERATION = 1e-9
+#: Sixteen Hessians of this size fit in the budget.
+_MOST_COEFFICIENTS = math.isqrt(MEMORY_BUDGET // 16 // 8)
+#: A kernel cannot pause within a Hessian, so none may take more seconds than this.
+_LONGEST_HESSIAN = 0.6
+#: Roughly the seconds of one operation on a column of a tile.
+_OPERATION = 1.5e-9
 
 #: How far the work has got, so that a kernel can pause between two passes.
 _PROGRESS = np.dtype(
@@ -29,15 +37,19 @@ _PROGRESS = np.dtype(
         ("first", np.intp),
         ("passes", np.intp),
         ("backtracks", np.intp),
+        # The share of the full step that was taken, and the decrement before it.
         ("step_length", float),
-        # The Newton decrement where the step began, and the one that is small enough.
         ("decrement", float),
+        # The error that will do, and how far a unit of it can move a validation score.
         ("tolerance", float),
-        # The most that a validation row's score moves for each unit of decrement.
         ("reach", float),
-        ("seconds", float),
+        # The least probability that a training row gives to any class, and to its own.
+        ("least_of_any", float),
+        ("least_of_own", float),
+        # Whether some column's penalty is weak, and whether no column has one at all.
         ("weak", bool),
         ("unpenalised", bool),
+        # Whether the inverse began as a mere diagonal.
         ("diagonal", bool),
     ],
     align=True,
@@ -50,20 +62,31 @@ class Parent(NamedTuple):
     columns: Array
     coefs: Array
     #: The terms of its inverse Hessian: one for each coefficient, or none.
-    vectors: Array
-    factors: Array
+    vectors: Array = np.empty((0, 0))
+    factors: Array = np.empty(0)
+
+
+class Candidates(NamedTuple):
+    """Rows of features to add to the parent and to remove, and room for the results."""
+
+    added: Array
+    removed: Array
+    goal: int
+    #: (candidate, score, tile, row), with the classes in place of a single score.
+    answers: Array
+    outcomes: Array
 
 
 class Workspace(NamedTuple):
     """One task's arrays, which its candidates use in turn."""
 
     progress: Array
-    #: How many of the first terms are the parent's, which no candidate overwrites.
-    inherited: int
     columns: Array
     #: (score, row), for one tile.
     scores: Array
     inverse: Inverse
+    #: How many of the first terms are the parent's, which no candidate overwrites.
+    n_inherited: int
     coefs: Array
     #: 0 for the coefficients of removed columns, and 1 for the others.
     free: Array
@@ -74,22 +97,21 @@ class Workspace(NamedTuple):
 
 
 def allocate(design: Design, parent: Parent, n_added: int) -> Workspace:
-    """Make room for candidates that add at most so many columns."""
-    n_columns, inherited = len(parent.columns) + n_added, len(parent.factors)
+    """Make room for candidates that add at most so many columns to the parent's."""
+    n_columns, n_inherited = len(parent.columns) + n_added, len(parent.factors)
     size = n_columns * design.n_scores
-    n_terms = inherited + min(size, MOST_COEFFICIENTS) + 2 * MOST_UPDATES
-    padded = count_blocks(size, LANES) * LANES
-    rows = aligned((6 + n_terms, padded), np.float64)
-    inverse = Inverse(rows[0], rows[6:], np.empty(n_terms), np.arange(1, n_terms + 1))
-    inverse.vectors[:inherited, : parent.vectors.shape[1]] = parent.vectors
-    inverse.factors[:inherited] = parent.factors
+    n_terms = n_inherited + min(size, _MOST_COEFFICIENTS) + 2 * MOST_UPDATES
+    rows = aligned((6 + n_terms, count_blocks(size, LANES) * LANES), np.float64)
+    inverse = Inverse(rows[5], rows[6:], np.empty(n_terms), np.arange(1, n_terms + 1))
+    inverse.vectors[:n_inherited, : parent.vectors.shape[1]] = parent.vectors
+    inverse.factors[:n_inherited] = parent.factors
     return Workspace(
         np.zeros(1, _PROGRESS),
-        inherited,
         np.empty(n_columns, np.intp),
         aligned((design.n_scores, TILE), np.float64),
         inverse,
-        *rows[1:6],
+        n_inherited,
+        *rows[:5],
     )
 
 
@@ -98,15 +120,20 @@ def pass_seconds(design: Design, n_columns: int) -> float:
     """Guess the time of a pass over the rows, with its step."""
     size = n_columns * design.n_scores
     on_rows = len(design.train) * design.n_scores * (2.5 * n_columns + 25)
-    return _OPERATION * (on_rows + 60 + size * min(size, MOST_COEFFICIENTS) / TILE)
+    return _OPERATION * (on_rows + 60 + size * min(size, _MOST_COEFFICIENTS) / TILE)
 
 
 @inlined
 def hessian_seconds(design: Design, n_columns: int, first: int) -> float:
     """Guess the time of forming and inverting a Hessian, from column `first` on."""
-    n_scores = design.n_scores
-    if n_columns * n_scores > MOST_COEFFICIENTS:
-        return np.inf
-    products = (n_columns**2 - first**2) / 2 * n_scores * (n_scores + 1) / 2
-    inversion = products * (3 + 2 * n_columns * n_scores / TILE)
-    return _OPERATION * (1.5 * len(design.train) * products + inversion)
+    size = n_columns * design.n_scores
+    products = (n_columns**2 - first**2) * design.n_scores * (design.n_scores + 1) / 4
+    return _OPERATION * products * (1.5 * len(design.train) + 3 + 2 * size / TILE)
+
+
+@inlined
+def hessian_fits(design: Design, n_columns: int, first: int, n_passes: float) -> bool:
+    """Tell whether that Hessian fits in memory, and in the time of so many passes."""
+    allowed = min(n_passes * pass_seconds(design, n_columns), _LONGEST_HESSIAN)
+    small = n_columns * design.n_scores <= _MOST_COEFFICIENTS
+    return small and hessian_seconds(design, n_columns, first) <= allowed

@@ -1,0 +1,186 @@
+"""Minimising each candidate's objective, from its parent's optimum.
+
+Near the optimum, a row's score is within ``decrement * sqrt(x' H^-1 x)`` of its final
+value, where the Newton decrement is ``sqrt(g' H^-1 g)``. The solver stops when that is
+too little to change the answer.
+
+The method is BFGS, begun with the parent's Hessian. Where that gains too little for
+what a Hessian costs, the candidate computes its own, as in Newton's method.
+"""
+
+import math
+
+from sdsel.core.compiled import inlined, kernel
+from sdsel.core.types import Array
+from sdsel.engines.logistic.design import RIDGE, Design
+from sdsel.engines.logistic.inverse import add_terms, clear, combine, dot
+from sdsel.engines.logistic.predict import write_classes, write_scores
+from sdsel.engines.logistic.start import inherit, list_columns, remove_columns
+from sdsel.engines.logistic.steps import backtrack, differentiate, find_step
+from sdsel.engines.logistic.workspace import (
+    CLASSES,
+    CONVERGED,
+    INVERSE,
+    MOST_UPDATES,
+    RUNNING,
+    SCORES,
+    STALLED,
+    UNDETERMINED,
+    Candidates,
+    Parent,
+    Workspace,
+    hessian_fits,
+    hessian_seconds,
+    pass_seconds,
+)
+
+_TOLERANCE = 2e-8
+#: Classes are first looked at when the scores are this near to their final values.
+_ROUGH = 1e-2
+_MOST_PASSES = 400
+#: A candidate that needs a Hessian of more than this many passes is quicker to refit.
+_AFFORDABLE = 300.0
+#: The kernel pauses after this many seconds, to let Ctrl-C through.
+_PAUSE = 0.1
+#: A probability below this may be on its way to zero.
+_SATURATED = 1e-6
+
+
+@kernel
+def fit_candidates(
+    design: Design, parent: Parent, candidates: Candidates, work: Workspace
+) -> bool:
+    """Go on fitting the candidates for a while, and tell whether all are done."""
+    now, goal, seconds = work.progress[0], candidates.goal, 0.0
+    while now.candidate < len(candidates.outcomes) and seconds < _PAUSE:
+        c = now.candidate
+        if now.passes == 0:
+            list_columns(design, parent, candidates.added[c], work)
+            inherit(design, parent, work)
+            remove_columns(design, candidates.removed[c], work)
+            now.tolerance = max(_ROUGH / now.reach * (goal == CLASSES), _TOLERANCE)
+        seconds += pass_seconds(design, now.n_columns)
+        seconds += hessian_seconds(design, now.n_columns, now.first)
+        outcome = _iterate(design, goal, work, candidates.answers[c])
+        if outcome != RUNNING:
+            candidates.outcomes[c] = outcome
+            now.candidate, now.passes = c + 1, 0
+    return bool(now.candidate == len(candidates.outcomes))
+
+
+@inlined
+def _iterate(design: Design, goal: int, work: Workspace, answer: Array) -> int:
+    """Make one pass over the rows, and move the coefficients."""
+    now = work.progress[0]
+    size, fresh = now.n_columns * design.n_scores, now.first == 0
+    if now.passes == _MOST_PASSES:
+        return STALLED
+    if now.weak and now.diagonal and not _can_afford_hessian(design, goal, work):
+        return STALLED  # nothing else could show that there is an optimum
+    differentiate(design, work)
+    if now.unpenalised and now.least_of_own > 0.5 + _SATURATED:
+        return UNDETERMINED  # the classes are separated
+    if now.step_length and backtrack(work, size):
+        return RUNNING
+    previous = now.decrement if now.step_length else 0.0
+    if not find_step(design, work):
+        now.step_length = 0.0
+        return STALLED if fresh else _ask_for_hessian(design, goal, work)
+
+    error = _estimate_error(work, previous)
+    converged = error < now.tolerance
+    # Only a Hessian from here shows whether some rows are being separated.
+    unsure = now.weak and (now.diagonal or now.least_of_any < _SATURATED)
+    if (
+        now.weak
+        and (fresh or (converged and not unsure))
+        and not _is_determined(design, work)
+    ):
+        return UNDETERMINED
+    if converged and fresh and goal == INVERSE:
+        return CONVERGED  # with no last step, as the Hessian is that of this very point
+    now.step_length, now.backtracks = 1.0, 0
+    combine(work.coefs, work.coefs, -1.0, work.step, size)
+    if converged and not fresh and (unsure or goal == INVERSE):
+        return _ask_for_hessian(design, goal, work)
+    if converged and _write_answer(design, goal, work, answer) > error:
+        return CONVERGED
+    if _is_slow(design, work, previous):
+        return _ask_for_hessian(design, goal, work)
+    return RUNNING
+
+
+@inlined
+def _estimate_error(work: Workspace, previous: float) -> float:
+    """Estimate, generously, the decrement that the next step will leave."""
+    now = work.progress[0]
+    decrement: float = now.decrement
+    if now.diagonal:  # which overrates the curvature along correlated columns
+        return 50 * decrement
+    if now.weak or 10 * decrement >= previous:
+        return decrement
+    return 10 * decrement**2 / previous
+
+
+@inlined
+def _is_slow(design: Design, work: Workspace, previous: float) -> bool:
+    """Tell whether a Hessian would cost less than going on at the present rate.
+
+    It must also cost little beside the passes since the last, as the rate may improve.
+    """
+    now = work.progress[0]
+    n_updates = (now.stop - now.updates) // 2
+    if n_updates == 0 or now.decrement < now.tolerance:
+        return n_updates >= MOST_UPDATES
+    gain = max(math.log(previous / now.decrement), 1e-3)
+    to_go = math.log(now.decrement / now.tolerance) / gain
+    worth = min(to_go - 4, 2.0 * n_updates, _AFFORDABLE)
+    return n_updates >= MOST_UPDATES or hessian_fits(design, now.n_columns, 0, worth)
+
+
+@inlined
+def _can_afford_hessian(design: Design, goal: int, work: Workspace) -> bool:
+    n_columns = work.progress[0].n_columns
+    return goal == INVERSE or hessian_fits(design, n_columns, 0, _AFFORDABLE)
+
+
+@inlined
+def _ask_for_hessian(design: Design, goal: int, work: Workspace) -> int:
+    """Have the next pass compute a Hessian, whose terms replace all others."""
+    now = work.progress[0]
+    now.first, now.start, now.diagonal = 0, work.n_inherited, False
+    clear(work.inverse.diagonal, now.n_columns * design.n_scores)
+    return RUNNING if _can_afford_hessian(design, goal, work) else STALLED
+
+
+@inlined
+def _is_determined(design: Design, work: Workspace) -> bool:
+    """Tell whether the data fix every row's score, with next to no penalty.
+
+    They don't along a direction that separates some rows, or in which only validation
+    rows vary. There the ridge is all the curvature, so it dominates ``x' H^-1 x``.
+    """
+    now, n_scores = work.progress[0], design.n_scores
+    size = now.n_columns * n_scores
+    row, image = work.gradient, work.spare
+    for q in range(size):
+        # The cosines mix the scores, so that no difference between classes is missed.
+        mix = work.free[q] * math.cos(q % n_scores)
+        row[q] = mix * design.probe[work.columns[q // n_scores]]
+    clear(image, size)
+    add_terms(work.inverse, now.start, now.updates, row, image)
+    from_ridge = RIDGE * design.total_weight * dot(image, image, size)
+    return from_ridge <= 0.01 * dot(row, image, size)
+
+
+@inlined
+def _write_answer(design: Design, goal: int, work: Workspace, answer: Array) -> float:
+    """Predict the validation rows, and return the error that would change nothing."""
+    now = work.progress[0]
+    columns = work.columns[: now.n_columns]
+    if goal == SCORES:
+        write_scores(design, columns, work.coefs, work.scores, answer)
+    else:
+        margin = write_classes(design, columns, work.coefs, work.scores, answer)
+        now.tolerance = max(min(margin / now.reach, now.tolerance), _TOLERANCE)
+    return float(now.tolerance)

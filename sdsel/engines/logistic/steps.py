@@ -1,0 +1,97 @@
+"""The parts of an iteration: a pass over the rows, a line search, and the next step."""
+
+import math
+
+from sdsel.core.compiled import inlined
+from sdsel.engines.logistic.design import Design
+from sdsel.engines.logistic.inverse import (
+    add_coefficient,
+    add_terms,
+    clear,
+    combine,
+    dot,
+    multiply,
+)
+from sdsel.engines.logistic.loss import add_loss, add_penalty, complete_hessian
+from sdsel.engines.logistic.workspace import Workspace
+
+
+@inlined
+def differentiate(design: Design, work: Workspace) -> None:
+    """Compute the gradient, and any rows of the Hessian in place of their terms."""
+    now, n_scores = work.progress[0], design.n_scores
+    columns, size = work.columns[: now.n_columns], now.n_columns * n_scores
+    hessian = work.inverse.vectors[now.start :]
+    for q in range(now.first * n_scores, size):
+        clear(hessian[q], q + n_scores - q % n_scores)
+    clear(work.gradient, size)
+    add_loss(design, columns, work, hessian)
+    add_penalty(design, columns, work.coefs, work.gradient)
+    complete_hessian(design, columns, hessian, now.first)
+    multiply(work.gradient, work.gradient, work.free, size)
+    now.passes += 1
+
+
+@inlined
+def backtrack(work: Workspace, size: int) -> bool:
+    """Shorten the last step if the objective rises steeply at its end, and say so.
+
+    The objective is convex, so its slopes are guide enough, and they need no logarithm.
+    """
+    now = work.progress[0]
+    fall, rise = now.decrement**2, -dot(work.gradient, work.step, size)
+    if rise <= (0.1 if fall > 1 else 0.5) * fall:
+        return False
+    # A linear slope would be zero at the first share. Each repeat belies that more.
+    share = min(max(fall / (fall + rise), 0.1), 1 / (1 + now.backtracks))
+    combine(work.coefs, work.coefs, (1 - share) * now.step_length, work.step, size)
+    now.step_length *= share
+    now.backtracks += 1
+    return True
+
+
+@inlined
+def find_step(design: Design, work: Workspace) -> bool:
+    """Bring the inverse up to date and apply it. Tell whether it is still positive."""
+    now, inverse = work.progress[0], work.inverse
+    size = now.n_columns * design.n_scores
+    positive, new_rows = True, now.first < now.n_columns
+    if new_rows:
+        for q in range(now.first * design.n_scores, size):
+            term = now.start + q
+            pivot = add_coefficient(inverse, now.start, term, q, work.spare)
+            positive &= pivot > 0 or not work.free[q]
+            inverse.factors[term] = 1 / pivot if pivot > 0 and work.free[q] else 0.0
+        now.updates = now.stop = now.start + size
+        now.first = now.n_columns
+    multiply(work.spare, inverse.diagonal, work.gradient, size)
+    add_terms(inverse, now.start, now.stop, work.gradient, work.spare)
+    if now.step_length and not new_rows:
+        _update_bfgs(work, size)
+    multiply(work.step, work.spare, work.free, size)
+    square = dot(work.gradient, work.step, size)
+    now.decrement = math.sqrt(abs(square))
+    return positive and -1e-20 < square < 1e100
+
+
+@inlined
+def _update_bfgs(work: Workspace, size: int) -> None:
+    """Add two terms, so that the inverse maps the gradient's change to the last step.
+
+    For a step ``s`` and a change ``y``, let ``u = H^-1 y``. The terms are ``u`` and a
+    mix of ``u`` and ``s``. `work.spare` is the inverse times the gradient, and stays so.
+    """
+    now, inverse = work.progress[0], work.inverse
+    before, after = now.decrement**2, dot(work.gradient, work.step, size)
+    sy = now.step_length * (before - after)
+    yu = dot(work.gradient, work.spare, size) - 2 * after + before
+    if sy <= 1e-8 * now.step_length * before or yu <= 0:
+        return  # the change is lost in rounding
+    u, mix = inverse.vectors[now.stop], inverse.vectors[now.stop + 1]
+    combine(u, work.spare, -1.0, work.step, size)
+    combine(mix, u, now.step_length * (sy + yu) / sy, work.step, size)
+    inverse.factors[now.stop] = -1 / (sy + yu)
+    inverse.factors[now.stop + 1] = 1 / (sy + yu)
+    inverse.lengths[now.stop] = inverse.lengths[now.stop + 1] = size
+    add_terms(inverse, now.stop, now.stop + 2, work.gradient, work.spare)
+    now.stop += 2
