@@ -2,9 +2,13 @@
 
 Importing this module imports numba, which is slow, so kernel modules are imported
 where they are first used. Kernels get all their arrays from the caller.
+
+With ``NUMBA_BOUNDSCHECK=1`` in the environment, a kernel raises ``IndexError`` if it
+reaches outside an array, with a scalar or with a vector.
 """
 
 import inspect
+import pickle
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,15 +34,36 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: _F) -> _F:
     """Compile a function on first use, to run without the GIL, and cache it."""
-    # numba's cache watches only the kernel's own file. Naming the kernel after its
-    # whole folder makes it notice a change to a helper or a layout too.
+    try:
+        # numba's cache watches only the kernel's own file, and ignores its settings.
+        function.__qualname__ += f"_{_fingerprint(function):x}"
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+    except (OSError, RuntimeError):  # no source files, or no writable cache folder
+        compiled = numba.njit(**_OPTIONS)(function)
+    if compiled is not function:  # as it is under NUMBA_DISABLE_JIT
+        _survive_a_damaged_cache(compiled)
+    return cast(_F, compiled)
+
+
+def _fingerprint(function: Callable[..., Any]) -> int:
+    """Hash all that a kernel is made from, which includes the helpers in its folder."""
     sources = sorted(Path(inspect.getfile(function)).parent.glob("*.py"))
     sources += [Path(__file__), Path(__file__).with_name("vectors.py")]
-    function.__qualname__ += f"_{zlib.crc32(b''.join(map(Path.read_bytes, sources))):x}"
-    try:
-        return cast(_F, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # no cache folder is writable
-        return cast(_F, numba.njit(**_OPTIONS)(function))
+    checked = bool(numba.config.BOUNDSCHECK)  # type: ignore[attr-defined]
+    return zlib.crc32(b"".join(map(Path.read_bytes, sources)), checked)
+
+
+def _survive_a_damaged_cache(dispatcher: Any) -> None:
+    load_or_compile = dispatcher.compile
+
+    def compile_anyway(signature: object) -> object:
+        try:
+            return load_or_compile(signature)
+        except (EOFError, pickle.UnpicklingError):
+            dispatcher.recompile()  # which empties the kernel's cache
+            return load_or_compile(signature)
+
+    dispatcher.compile = compile_anyway
 
 
 def inlined(function: _F) -> _F:

@@ -3,6 +3,8 @@
 A compiler vectorises a loop through memory, and only if it can prove that safe. These
 values stay in registers, and LLVM fits them to whatever processor it runs on. They
 take ``+ - * / & | < <= > == !=``, and a scalar beside a vector is spread over it.
+
+`load` and `store` check their bounds only under ``NUMBA_BOUNDSCHECK=1``.
 """
 
 import math
@@ -14,6 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import do_boundscheck, unpack_tuple
 from numba.extending import (
     intrinsic,
     lower_builtin,
@@ -81,15 +84,32 @@ def _address(
     If the last index is left out, that axis must be as long as the vector.
     """
     array = context.make_array(given[0])(context, builder, values[0])
+    shape = unpack_tuple(builder, array.shape)
+    pairs = zip(unpack_tuple(builder, values[1], len(given[1])), given[1], strict=True)
+    indices = [context.cast(builder, *pair, types.intp) for pair in pairs]
+    if context.enable_boundscheck:
+        _check_bounds(context, builder, shape, indices, vector.width)
     offset = context.get_constant(types.intp, 0)
-    for axis, kind in enumerate(given[1]):
-        index = builder.extract_value(values[1], axis)
-        offset = builder.mul(offset, builder.extract_value(array.shape, axis))
-        offset = builder.add(offset, context.cast(builder, index, kind, types.intp))
-    if len(given[1]) < given[0].ndim:
+    for index, length in zip(indices, shape, strict=False):
+        offset = builder.add(builder.mul(offset, length), index)
+    if len(indices) < len(shape):
         offset = builder.mul(offset, offset.type(vector.width))
     pointer = context.get_value_type(vector).as_pointer()
     return builder.bitcast(builder.gep(array.data, [offset]), pointer)
+
+
+def _check_bounds(
+    context: Any, builder: Any, shape: list[_Code], indices: list[_Code], width: int
+) -> None:
+    """Raise ``IndexError`` unless a whole vector lies along an array's last axis."""
+    number, whole_axis = shape[-1].type, 0 < len(indices) < len(shape)
+    first = indices[-1] if len(indices) == len(shape) else number(0)
+    checks = [*zip(indices, shape, strict=False)]
+    checks.append((builder.add(first, number(width - 1)), shape[-1]))
+    if whole_axis:
+        checks.append((shape[-1], number(width + 1)))
+    for index, length in checks:
+        do_boundscheck(context, builder, index, length)
 
 
 def _arithmetic(name: str, builder: Any, a: _Code, b: _Code) -> _Code:
@@ -110,7 +130,7 @@ def _pick(symbol: str, builder: Any, a: _Code, b: _Code) -> _Code:
 
 @_instruction
 def load(typing: Any, array: _Type, index: _Type, width: _Type) -> Any:
-    """Read `width` elements from ``array[index]`` on. Nothing checks the bounds."""
+    """Read `width` elements from ``array[index]`` on."""
     if array.layout != "C" or not isinstance(width, types.IntegerLiteral):
         return None
     vector = _VectorType(array.dtype, width.literal_value)
