@@ -327,3 +327,14 @@ def expm1(typing: Any, vector: _Type) -> Any:
         return add(mul(mul(r, power), series), add(power, each(-1.0)))
 
     return vector(vector), emit
+
+
+@_instruction
+def reinterpret(typing: Any, vector: _Type, dtype: _Type) -> Any:
+    """Read the same bits as another type of the same size."""
+    result = _VectorType(dtype.instance_type, vector.width)
+
+    def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
+        return builder.bitcast(values[0], context.get_value_type(result))
+
+    return result(vector, dtype), emit

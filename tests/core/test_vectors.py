@@ -76,3 +76,13 @@ def test_expm1_division_and_conversion_equal_numpy(dtype):
     apply(table, exponentials, thirds)
     np.testing.assert_array_max_ulp(exponentials, np.expm1(table), 2)
     assert_array_equal(thirds, table / 3)
+
+
+def test_reinterpret():
+    @numba.njit
+    def copy_bits(floats, integers):
+        v.store(integers, (), v.reinterpret(v.load(floats, (), 4), np.int32))
+
+    floats, integers = np.float32([-1.5, 2, np.inf, 0]), np.empty(4, np.int32)
+    copy_bits(floats, integers)
+    assert floats.tobytes() == integers.tobytes()
