@@ -110,11 +110,12 @@ def optimise(
     for n_steps in range(max_steps):
         i = _move_residuals(working, size, i, j, step)
         j, violated = _choose_partner(working, size, i, tol)
-        if not violated:
+        gap = working.residuals[i] - working.residuals[j]
+        # Gains that are beyond float32's range can point to a partner that is no use.
+        if not violated or gap <= barriers[FALL, j]:
             return n_steps
         rising, falling = working.members[i], working.members[j]
         high, low = limits[RISE, rising], limits[FALL, falling]
-        gap = working.residuals[i] - working.residuals[j]
         step = _OVERSHOOT * gap / (2 * (_FLAT - working.matrix[i * size + j]))
         step = min(step, min(high - coefficients[rising], coefficients[falling] - low))
         at_high = _move(coefficients, rising, step, high)
