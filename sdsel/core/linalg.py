@@ -27,6 +27,15 @@ def centre(X: Array, weights: Array | None = None) -> tuple[Array, Array]:
     return centred, mean
 
 
+def nearest_to_zero(X: Array) -> Array:
+    """Return the point of each column's range that is nearest to zero.
+
+    Subtracting it takes a shift away, and makes no value larger. So unlike a row or
+    the mean, it cannot erase a column that has one vast cell.
+    """
+    return np.asarray(np.minimum(np.maximum(X.min(axis=0), 0), X.max(axis=0)))
+
+
 def sums_of_squares(X: Array) -> Array:
     """Return each column's sum of squares."""
     return np.asarray(np.einsum("ij,ij->j", X, X))

@@ -15,6 +15,7 @@ from sdsel.core.vectors import (
     Vector,
     absolute,
     add_up,
+    bits,
     greatest,
     load,
     maximum,
@@ -22,9 +23,9 @@ from sdsel.core.vectors import (
     store,
     where,
 )
-from sdsel.engines.linear.layout import (
+from sdsel.engines.linear.arrays import (
     ADD,
-    POSITIONS,
+    LANES,
     REMOVE,
     REPORT,
     SKIP,
@@ -37,8 +38,6 @@ from sdsel.engines.linear.layout import (
 
 #: A pivot or a residual below this share of what it came from is rounding noise.
 SINGULAR = 1e-10
-#: Ridges this close, relatively, are the same.
-SAME_RIDGE = 1e-12
 
 
 @kernel
@@ -57,8 +56,9 @@ def plan_subsets(
     """
     depth, ridge, breakdown = 0, ridges[first], 1.0
     size, plan.used[0], plan.used[1] = table.shape[1], 0, 0
+    per_term = len(model.variances) * (1 + factor.inverse.shape[2])
     for index in range(first, len(table)):
-        if abs(ridges[index] - ridge) > SAME_RIDGE * abs(ridge):
+        if ridges[index] != ridge:
             depth, ridge = 0, ridges[index]
         shared = 0
         while shared < depth and factor.columns[shared] == table[index, shared]:
@@ -66,11 +66,8 @@ def plan_subsets(
         # A subset that repeats all columns up to a breakdown breaks down too.
         if shared < depth or depth == 0:
             depth, breakdown = shared, 1.0
-        n_weights = (
-            len(model.variances) * (size - depth) * (factor.inverse.shape[2] + 1)
-        )
-        n_free = len(plan.weights) - WIDTH - plan.used[1]
-        if n_weights > n_free or plan.used[0] + size >= len(plan.steps):
+        n_weights = plan.used[1] + per_term * (size - depth) + WIDTH
+        if n_weights > len(plan.weights) or plan.used[0] + size >= len(plan.steps):
             return index
         while breakdown == 1 and depth < size and table[index, depth] >= 0:
             factor.columns[depth] = table[index, depth]
@@ -86,47 +83,35 @@ def plan_subsets(
 def plan_removals(
     model: Model, positions: Array, factor: Factor, plan: Plan, condition: Condition
 ) -> None:
-    """Go on from the plan of one subset, to that subset without each position in turn.
+    """Go on from the plan of one subset, to that subset less each row of `positions`.
 
     A column's term would be the last one if it had been added last, and the inverse
-    factor gives that term directly.
+    factor gives that term directly. No subset is worse conditioned than the whole.
     """
-    size, coupled, weights = len(factor.columns), factor.inverse.shape[2], plan.weights
+    size = len(factor.columns)
     plan.used[0] -= 1  # the subset itself is not reported
-    for index, position in enumerate(positions):
-        stop, offset = size if coupled else position + 1, plan.used[1]
-        for group in range(len(model.variances)):
-            start = offset + group * (1 + stop - position)
-            pivot = factor.pivots[group, position]
-            weights[start], weights[start + 1] = 0, 1
-            if coupled:
-                precision = 0.0
-                for i in range(position, size):
-                    weight = factor.transposed[group, i // WIDTH, position, i % WIDTH]
-                    weights[start + 1 + i - position] = weight
-                    precision += weight * weight
-                pivot = 1 / precision
-                for i in range(size - position):
-                    weights[start + 1 + i] *= math.sqrt(pivot)
-            factor.pivots[group, size] = pivot
-        for chunk in range(len(model.targets)):
-            store(
-                factor.targets,
-                (0, chunk, size),
-                combine(weights, offset + 1, factor.targets, 0, chunk, position, stop),
-            )
-        _add_step(
-            model, factor, plan, REMOVE, size, factor.columns[position], position, stop
-        )
-        _report(factor, size + 1, size, plan, condition, index)
+    for index in range(len(positions)):
+        removed, depth, first, n_skipped = positions[index], size, size, 0
+        if factor.ranks[size] < size and _frees_a_skipped_column(factor, removed):
+            continue
+        for position in removed:
+            first = min(first, position) if position >= 0 else first
+        for position in removed:
+            if position >= 0 and _is_skipped(factor, position):
+                n_skipped += 1
+            elif position >= 0:
+                _remove_column(model, factor, position, first, depth, plan)
+                depth += 1
+        _report(factor, depth, size, plan, condition, index)
+        condition.skipped[index] -= n_skipped
 
 
 @inlined
 def combine(
     weights: Array,
     offset: int,
-    matrix: Array,
-    group: int,
+    matrices: Array,
+    which: int,
     chunk: int,
     first: int,
     stop: int,
@@ -136,14 +121,12 @@ def combine(
     even = odd = spread(0.0, WIDTH)
     shift, last = offset - first, stop - 1
     for i in range(first, last, 2):
-        even += weights[np.uintp(shift + i)] * load(matrix, (group, chunk, i), WIDTH)
-        odd += weights[np.uintp(shift + i + 1)] * load(
-            matrix, (group, chunk, i + 1), WIDTH
-        )
+        at = np.uintp(shift + i)
+        even += weights[at] * load(matrices, (which, chunk, i), WIDTH)
+        odd += weights[at + np.uintp(1)] * load(matrices, (which, chunk, i + 1), WIDTH)
     if (stop - first) % 2:
-        even += weights[np.uintp(shift + last)] * load(
-            matrix, (group, chunk, last), WIDTH
-        )
+        at = np.uintp(shift + last)
+        even += weights[at] * load(matrices, (which, chunk, last), WIDTH)
     return even + odd
 
 
@@ -151,27 +134,24 @@ def combine(
 def _add_column(
     model: Model, factor: Factor, depth: int, ridge: float, plan: Plan
 ) -> float:
-    """Add a row to each group's factor. Return 1, or a failing pivot's share."""
+    """Add a row to each covariance's factor. Return 1, or a failing pivot's share."""
     column = np.uintp(factor.columns[depth])
     n_coupled = min(depth, factor.inverse.shape[2])
     offset, dependent = plan.used[1], False
-    for group in range(len(model.variances)):
-        variance = model.variances[group, column]
-        factor.variances[group, depth] = variance + ridge
-        pivot = factor.pivots[group, depth] = _find_pivot(model, factor, group, depth)
+    for k in range(len(model.variances)):
+        variance = model.variances[k, column]
+        factor.variances[k, depth] = variance + ridge
+        pivot = factor.pivots[k, depth] = _find_pivot(model, factor, k, depth)
         dependent = pivot <= SINGULAR * (variance + abs(ridge))
-        if dependent and not (model.skips_dependent and variance > 0):
+        if dependent and not (model.skips_dependent and variance > 0 and ridge == 0):
             return float(pivot / (variance + abs(ridge) + 1e-300))
         scale = 1.0 if dependent else 1 / math.sqrt(pivot)
-        start = offset + group * (1 + n_coupled)
+        start = offset + k * (1 + n_coupled)
         plan.weights[start] = scale
         for at in range(0, n_coupled, WIDTH):
-            store(
-                plan.weights,
-                (start + 1 + at,),
-                load(factor.loadings, (1, at), WIDTH) * -scale,
-            )
-        _invert(factor, group, depth, 0.0 if dependent else scale)
+            loadings = load(factor.loadings, (1, at), WIDTH)
+            store(plan.weights, (start + 1 + at,), loadings * -scale)
+        _invert(factor, k, depth, 0.0 if dependent else scale)
 
     size = residual = spread(0.0, WIDTH)
     for chunk in range(len(model.targets)):
@@ -188,69 +168,121 @@ def _add_column(
     ):
         return 0.0
     factor.ranks[depth + 1] = factor.ranks[depth] + (not dependent)
-    _add_step(
-        model,
-        factor,
-        plan,
-        SKIP if dependent else ADD,
-        depth,
-        factor.columns[depth],
-        0,
-        n_coupled,
-    )
+    kind = SKIP if dependent else ADD
+    _add_step(model, factor, plan, kind, depth, depth, 0, n_coupled)
     return 1.0
 
 
 @inlined
-def _find_pivot(model: Model, factor: Factor, group: int, depth: int) -> float:
+def _find_pivot(model: Model, factor: Factor, k: int, depth: int) -> float:
     """Find a new column's loadings on the others, and the variance that they leave."""
     covariance, column = factor.loadings[0], np.uintp(factor.columns[depth])
     n_coupled, explained = min(depth, factor.inverse.shape[2]), spread(0.0, WIDTH)
     for i in range(n_coupled):
         slot = np.uintp(model.slots[np.uintp(factor.columns[i])])
-        covariance[i] = model.covariances[group, slot, column]
+        covariance[i] = model.covariances[k, slot, column]
     for at in range(0, n_coupled, WIDTH):
-        some = combine(
-            covariance,
-            0,
-            factor.transposed,
-            group,
-            at // WIDTH,
-            0,
-            min(at + WIDTH, depth),
-        )
-        some = where(load(POSITIONS, (), WIDTH) < depth - at, some, 0)
+        stop = min(at + WIDTH, depth)
+        some = combine(covariance, 0, factor.transposed, k, at // WIDTH, 0, stop)
+        some = where(load(LANES, (), WIDTH) < depth - at, some, 0)
         store(factor.loadings, (1, at), some)
         explained += some * some
-    pivot: float = factor.variances[group, depth] - add_up(explained)
+    pivot: float = factor.variances[k, depth] - add_up(explained)
     return pivot
 
 
 @inlined
-def _invert(factor: Factor, group: int, depth: int, scale: float) -> None:
+def _invert(factor: Factor, k: int, depth: int, scale: float) -> None:
     """Add a row to the inverse factor, and its share to the traces."""
-    inverse, traces = factor.inverse, factor.traces
+    inverse, traces, variance = (
+        factor.inverse,
+        factor.traces,
+        factor.variances[k, depth],
+    )
     inflation = trace = spread(0.0, WIDTH)
     if inverse.shape[2]:
         for at in range(0, depth, WIDTH):
-            some = (
-                combine(factor.loadings[1], at, inverse, group, at // WIDTH, at, depth)
-                * -scale
-            )
-            store(inverse, (group, at // WIDTH, depth), some)
-            inflation += some * some * load(factor.variances, (group, at), WIDTH)
-            trace += some * some
-        chunk, place = np.uintp(depth // WIDTH), np.uintp(depth % WIDTH)
-        inverse[group, chunk, depth, place] = scale
+            slopes = combine(factor.loadings[1], at, inverse, k, at // WIDTH, at, depth)
+            store(inverse, (k, at // WIDTH, depth), slopes * -scale)
+            shares = slopes * slopes * load(factor.variances, (k, at), WIDTH)
+            inflation += shares
+            trace += slopes * slopes
+            if scale == 0:
+                factor.sources[depth, at // WIDTH] = bits(
+                    shares > SINGULAR**2 * variance
+                )
+        chunk, lane = np.uintp(depth // WIDTH), np.uintp(depth % WIDTH)
+        inverse[k, chunk, depth, lane] = scale
         for i in range(depth + 1):
-            factor.transposed[group, chunk, i, place] = inverse[
-                group, i // WIDTH, depth, i % WIDTH
+            factor.transposed[k, chunk, i, lane] = inverse[
+                k, i // WIDTH, depth, i % WIDTH
             ]
-    own_inflation = scale * scale * factor.variances[group, depth] + add_up(inflation)
-    traces[depth + 1, 0, group] = traces[depth, 0, group] + own_inflation
-    traces[depth + 1, 1, group] = (
-        traces[depth, 1, group] + scale * scale + add_up(trace)
+    precision = scale * scale
+    traces[depth + 1, 0, k] = traces[depth, 0, k] + precision * (
+        variance + add_up(inflation)
     )
+    traces[depth + 1, 1, k] = traces[depth, 1, k] + precision * (1 + add_up(trace))
+
+
+@inlined
+def _is_skipped(factor: Factor, position: int) -> bool:
+    return bool(factor.ranks[position + 1] == factor.ranks[position])
+
+
+@inlined
+def _frees_a_skipped_column(factor: Factor, removed: Array) -> bool:
+    """Tell whether a skipped column stays, while one that it depends on goes."""
+    for skipped in range(len(factor.columns)):
+        stays, needed = _is_skipped(factor, skipped), 0
+        for position in removed:
+            stays &= position != skipped
+            if stays and 0 <= position < skipped:
+                needed |= factor.sources[skipped, position // WIDTH] >> position % WIDTH
+        if stays and needed & 1:
+            return True
+    return False
+
+
+@inlined
+def _remove_column(
+    model: Model, factor: Factor, position: int, first: int, depth: int, plan: Plan
+) -> None:
+    """Take away the direction that only this column adds to those that remain.
+
+    Among the whitened columns, that is its column of the inverse factor, made
+    orthogonal to the directions that were just taken away.
+    """
+    size, weights, offset = len(factor.columns), plan.weights, plan.used[1]
+    count, n = len(model.variances), size - first if factor.inverse.shape[2] else 0
+    for k in range(count):
+        start = offset + k * (1 + n) + 1
+        if n == 0:
+            factor.pivots[k, depth] = factor.pivots[k, position]
+            weights[start - 1] = 1 / math.sqrt(factor.pivots[k, position])
+            continue
+        own, weights[start - 1] = weights[start : start + n], 0
+        for i in range(first, size):
+            own[i - first] = factor.transposed[k, i // WIDTH, position, i % WIDTH]
+        for back in range(depth - size, 0, -1):
+            other = weights[start - back * count * (1 + n) :]
+            overlap = _dot(own, other)
+            for i in range(n):
+                own[i] -= overlap * other[i]
+        pivot = factor.pivots[k, depth] = 1 / _dot(own, own)
+        for i in range(n):
+            own[i] *= math.sqrt(pivot)
+    for chunk in range(len(model.targets)):
+        term = combine(weights, offset + 1, factor.targets, 0, chunk, first, first + n)
+        store(factor.targets, (0, chunk, depth), term)
+    _add_step(model, factor, plan, REMOVE, depth, position, first, first + n)
+
+
+@inlined
+def _dot(a: Array, b: Array) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
 
 
 @inlined
@@ -260,23 +292,30 @@ def _add_step(
     plan: Plan,
     kind: int,
     depth: int,
-    column: int,
+    position: int,
     first: int,
     stop: int,
 ) -> None:
     """Close the step whose weights have been written, with its term for each output."""
     index, targets, grams = plan.used[0], factor.targets, factor.grams
     step, sign = plan.steps[index], -1.0 if kind == REMOVE else 1.0
-    step.kind, step.depth, step.item = kind, depth, column
+    step.kind, step.depth, step.item = kind, depth, factor.columns[position]
     step.first, step.stop, step.offset = first, stop, plan.used[1]
+    step.base = len(factor.columns)
     plan.used[0] += 1
     plan.used[1] += len(model.variances) * (1 + stop - first)
     for k in range(plan.terms.shape[1]):
         if len(model.targets):
             slope = targets[0, k // WIDTH, depth, k % WIDTH]
             constant = model.bias * slope * slope
-        else:
+        elif factor.inverse.shape[2]:
             slope, constant = -0.5, -0.5 * math.log(factor.pivots[k, depth])
+        else:
+            # The part that all classes share could drown their differences.
+            least = model.narrowest[step.item]
+            excess = model.variances[k, step.item] - model.variances[least, step.item]
+            ratio = excess / factor.variances[least, position]
+            slope, constant = -0.5, -0.5 * math.log1p(ratio)
         plan.terms[index, k, 0], plan.terms[index, k, 1] = sign * slope, sign * constant
         for other in range(grams.shape[1]):
             product = sign * slope * targets[0, other // WIDTH, depth, other % WIDTH]
@@ -289,14 +328,14 @@ def _report(
 ) -> None:
     """Report the outputs at `depth`, with the condition of `size` columns."""
     step = plan.steps[plan.used[0]]
-    step.kind, step.depth, step.item = REPORT, depth, index
+    step.kind, step.depth, step.item, step.base = REPORT, depth, index, size
     plan.used[0] += 1
     for k in range(factor.grams.shape[1]):
         for other in range(factor.grams.shape[1]):
             condition.grams[index, k, other] = factor.grams[depth, k, other]
     inflation = trace = 0.0
-    for group in range(factor.traces.shape[2]):
-        inflation = max(inflation, factor.traces[size, 0, group])
-        trace = max(trace, factor.traces[size, 1, group])
+    for k in range(factor.traces.shape[2]):
+        inflation = max(inflation, factor.traces[size, 0, k])
+        trace = max(trace, factor.traces[size, 1, k])
     condition.inflation[index], condition.inverse_trace[index] = inflation, trace
     condition.skipped[index] = size - factor.ranks[size]

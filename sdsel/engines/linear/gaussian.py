@@ -1,10 +1,10 @@
 """The engine of classifiers that model each class as a Gaussian."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit, logsumexp
 from sklearn.discriminant_analysis import (
     LinearDiscriminantAnalysis,
     QuadraticDiscriminantAnalysis,
@@ -12,78 +12,85 @@ from sklearn.discriminant_analysis import (
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestCentroid
 
+from sdsel.core.batches import Batch
 from sdsel.core.linalg import centre, sums_of_squares
-from sdsel.core.metrics import Metric, Needs
-from sdsel.core.types import Array
-from sdsel.engines.base import Job, Unsupported
-from sdsel.engines.fast import (
-    DOUBTFUL,
-    FAILED,
-    FastEngine,
-    FoldArrays,
-    FoldModel,
+from sdsel.core.types import Array, Estimator
+from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
+from sdsel.engines.linear.arrays import OUTPUTS, Condition
+from sdsel.engines.linear.class_moments import ClassMoments
+from sdsel.engines.linear.split_model import (
+    FAINT,
+    LinearClassifier,
+    over_subsets,
+    require_two_classes,
 )
-from sdsel.engines.linear.engine import LinearEngine
-from sdsel.engines.linear.fold import LinearFold, over_subsets
-from sdsel.engines.linear.layout import Condition
-from sdsel.engines.recipes import Recipes, between, flag, one_of
+from sdsel.engines.scheduler import Scheduler
+from sdsel.engines.supported import (
+    SupportedParameters,
+    Unsupported,
+    between,
+    flag,
+    one_of,
+)
+
+#: Independent columns give terms of one sign, whose sum is good to a few last digits.
+_INDEPENDENT_TIE = 1e-14
 
 
-class Classes:
-    """A fold's class statistics, measured from its first training row."""
+class Discriminant(LinearClassifier):
+    """A classifier whose outputs are log-probabilities, up to a term for each row."""
 
-    def __init__(self, arrays: FoldArrays, priors: Any = None) -> None:
-        train, codes = arrays.train, arrays.train_truth
-        self.labels = np.flatnonzero(np.bincount(codes))
-        self.residuals, means = [], []
-        for label in self.labels:
-            rows = train[codes == label]
-            residuals, mean = centre(rows)
-            self.residuals.append(residuals)
-            means.append(rows[0] - train[0] + mean)
-        self.means = np.array(means)
-        self.validation = arrays.validation - train[0]
-        self.counts = np.array([len(rows) for rows in self.residuals])
-        self.scatters = np.array([sums_of_squares(rows) for rows in self.residuals])
-        self.shares = self.counts / len(train)
-        self.priors = self.shares if priors is None else np.asarray(priors, dtype=float)
-        self.constant: Array = (
-            self.scatters.sum(axis=0) + abs(self.means).sum(axis=0) == 0
-        )
+    split: SplitData
+    origin: Array
+    decision_function = LinearClassifier.differences
+
+    def validation(self) -> Array:
+        return np.asarray(self.split.X_val - self.origin)
+
+    def predict_proba(self, batch: Batch, scheduler: Scheduler) -> Predictions:
+        """Return the softmax of the outputs."""
+        outputs, status = self.by_row(OUTPUTS, batch, scheduler)
+        odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+        odds /= odds.sum(axis=1, keepdims=True)
+        return Predictions(self.for_every_class(odds), status)
 
 
-class LinearDiscriminant(LinearFold):
+class LinearDiscriminant(Discriminant):
     """One pooled covariance, with the SVD solver's two truncations by ``tol``."""
 
     bias = -0.5
 
-    def __init__(self, engine: FastEngine, arrays: FoldArrays) -> None:
-        classes = Classes(arrays, engine.model.priors)
-        n_rows, mean = len(arrays.train), classes.priors @ classes.means
+    def __init__(self, engine: Engine, split: SplitData) -> None:
+        classes = ClassMoments(split, engine.model.priors)
+        n_rows, self.mean = len(split.train), classes.priors @ classes.means
+        self.split, self.origin = split, classes.origin
         self.priors, self.varying = classes.priors, ~classes.constant
-        self.n_grams = len(self.priors) if len(self.priors) > 2 else 0
         self.skips_dependent = bool(engine.model.tol >= 1e-5)
         super().__init__(
             engine,
-            classes.validation - mean,
-            arrays.validation_truth,
             intercepts=np.log(classes.priors),
             labels=classes.labels,
             # The solver ignores a constant column, as we do with any variance for it.
             variances=(classes.scatters.sum(axis=0) / n_rows + classes.constant)[None],
             residuals=[np.concatenate(classes.residuals) / np.sqrt(n_rows)],
-            targets=classes.means - mean,
+            targets=classes.means - self.mean,
             ignored=np.flatnonzero(classes.constant),
         )
 
-    def verdicts(self, table: Array, condition: Condition) -> Array:
-        floor = 2 * self.engine.model.tol**2
+    def validation(self) -> Array:
+        return np.asarray(super().validation() - self.mean)
+
+    def count_grams(self, size: int) -> int:
+        return len(self.priors) if len(self.priors) > 2 else 0
+
+    def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
+        floor = 2 * self.estimator.tol**2
         ranks = over_subsets(np.add, self.varying, table) - condition.skipped
         ranks = np.minimum(ranks, len(self.priors) - 1)
         truncated = (ranks == 0) | (1 / condition.inflation <= floor)
-        if self.n_grams:
+        if condition.grams.size:
             truncated |= self._are_flat(condition.grams, ranks, floor)
-        return np.where(truncated, DOUBTFUL, super().verdicts(table, condition))
+        return np.asarray(super().status(batch, table, condition) | truncated)
 
     def _are_flat(self, grams: Array, ranks: Array, floor: float) -> Array | bool:
         """Tell where the class means nearly lie in fewer dimensions than `ranks`."""
@@ -93,117 +100,162 @@ class LinearDiscriminant(LinearFold):
         # proves far sooner than eigenvalues do.
         with suppress(np.linalg.LinAlgError):
             lift = weights - floor * np.eye(len(weights))
-            np.linalg.cholesky(between + np.einsum("ijj,kl->ikl", between, lift))
+            np.linalg.cholesky(
+                between + np.einsum("ijj->i", between)[:, None, None] * lift
+            )
             return False
         spreads = np.linalg.eigvalsh(between)
         return np.asarray(
             spreads[np.arange(len(ranks)), -ranks] < floor * spreads[:, -1]
         )
 
-    def respond(self, outputs: Array, sizes: Array) -> Array:
-        if self.engine.metric.needs is Needs.PROBABILITIES and len(self.priors) == 2:
-            second = expit(outputs[:, 1] - outputs[:, 0])
-            return np.stack([1 - second, second], axis=1)
-        return super().respond(outputs, sizes)
 
-
-class QuadraticDiscriminant(LinearFold):
+class QuadraticDiscriminant(Discriminant):
     """A covariance per class. An eigenvalue at or below ``tol`` fails the fit."""
 
-    def __init__(self, engine: FastEngine, arrays: FoldArrays) -> None:
-        classes, shrink = Classes(arrays, engine.model.priors), engine.model.reg_param
+    def __init__(self, engine: Engine, split: SplitData) -> None:
+        classes, shrink = (
+            ClassMoments(split, engine.model.priors),
+            engine.model.reg_param,
+        )
         factors = (1 - shrink) / classes.counts
+        self.split, self.origin = split, classes.origin
         self.fewest_rows = classes.counts.min()
+        self.spreads = classes.shares @ (classes.scatters / classes.counts[:, None])
         super().__init__(
             engine,
-            classes.validation,
-            arrays.validation_truth,
             intercepts=np.log(classes.priors),
             labels=classes.labels,
             variances=classes.scatters * factors[:, None] + shrink,
             residuals=[
                 r * np.sqrt(f) for r, f in zip(classes.residuals, factors, strict=True)
             ],
-            centres=classes.means,
+            means=classes.means,
         )
 
-    def verdicts(self, table: Array, condition: Condition) -> Array:
-        tol, verdicts = self.engine.model.tol, super().verdicts(table, condition)
+    def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
+        tol, status = self.estimator.tol, super().status(batch, table, condition)
+        if shrink := self.estimator.reg_param:
+            status |= over_subsets(np.add, self.spreads, table) < FAINT * shrink
         unproven = np.flatnonzero(1 / condition.inverse_trace <= tol)
         if len(unproven):
-            # All eigenvalues exceed tol just if the covariance less tol factorises.
-            pivots = self.solver.breakdown(table[unproven], -tol)
-            verdicts[unproven[pivots < 1]] = DOUBTFUL
-            verdicts[unproven[pivots < -1e-9]] = FAILED
-        verdicts[np.maximum((table >= 0).sum(axis=1), 2) > self.fewest_rows] = FAILED
-        return verdicts
+            pivots = self.breakdown(batch, table[unproven], tol)
+            status[unproven[pivots < 1]] = Status.REFIT
+            status[unproven[pivots < -1e-9]] = Status.FAILED
+        status[np.maximum(batch.sizes(), 2) > self.fewest_rows] = Status.FAILED
+        return status
 
 
-class NaiveBayes(LinearFold):
+class NaiveBayes(LinearClassifier):
     """Independent columns, smoothed by a share of the subset's largest variance."""
 
-    def __init__(self, engine: FastEngine, arrays: FoldArrays) -> None:
-        classes = Classes(arrays, engine.model.priors)
-        between_classes = (classes.means - classes.shares @ classes.means) ** 2
+    magnitude, tie = 0.0, _INDEPENDENT_TIE
+
+    def __init__(self, engine: Engine, split: SplitData) -> None:
+        classes = ClassMoments(split, engine.model.priors)
+        self.split, self.origin = split, classes.origin
         within = classes.scatters / classes.counts[:, None]
+        between_classes = (classes.means - classes.shares @ classes.means) ** 2
         total = classes.shares @ (within + between_classes)
-        finite = np.isfinite(total)  # the others are left to a refit
-        self.smoothing = engine.model.var_smoothing * np.where(finite, total, 0)
+        usable = np.isfinite(total)
+        if split.weights is not None:
+            # The smoothing ignores weights, and a class of next to none gets no moments.
+            total = sums_of_squares(centre(split.X)[0]) / len(split.train)
+            usable = np.isfinite(total) & (classes.counts.min() > 1e-8)
+            usable &= (
+                len(classes.priors) == len(classes.labels) and split.sample_weight.any()
+            )
+        # Rounded, the variances of standardised columns are equal, and share a factor.
+        digits, exponents = np.frexp(np.where(usable, total, 0))
+        rounded = np.ldexp(np.round(digits * 2**42), exponents - 42)
+        self.smoothing, self.unusable = engine.model.var_smoothing * rounded, ~usable
+        priors = classes.priors[: len(classes.labels)]
+        self.log_prior = np.log(priors.max())
         super().__init__(
             engine,
-            classes.validation,
-            arrays.validation_truth,
-            intercepts=np.log(classes.priors),
+            intercepts=np.log(priors / priors.max()),
             labels=classes.labels,
-            variances=np.where(finite, within, np.nan),
-            centres=classes.means,
+            variances=within,
+            means=classes.means,
         )
+
+    def validation(self) -> Array:
+        return np.asarray(self.split.X_val - self.origin)
 
     def ridges(self, table: Array) -> Array:
         return over_subsets(np.maximum, self.smoothing, table)
 
-    def respond(self, outputs: Array, sizes: Array) -> Array:
-        # The estimator ranks by probability, so rows tie wherever that rounds to 1.
-        # Which rows those are depends on the density's constant.
-        joint = outputs - sizes[:, None, None] * (np.log(2 * np.pi) / 2)
-        probabilities: Array = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
-        ranking = self.engine.metric.needs is Needs.RANKING
-        return probabilities[:, 1] if ranking else probabilities
+    def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
+        status = super().status(batch, table, condition)
+        if self.unusable.any():
+            status |= over_subsets(np.maximum, self.unusable, table) > 0
+        return status
+
+    def predict_proba(self, batch: Batch, scheduler: Scheduler) -> Predictions:
+        """Return the probabilities, rounded as the estimator rounds them.
+
+        It ranks by these, so rows tie wherever they round to 1. Which rows those are
+        depends on the part of the log-density that all classes share.
+        """
+        outputs, status = self.by_row(OUTPUTS, batch, scheduler)
+        table = batch.table()
+        least = self.variances.min(axis=0)[table] + self.ridges(table)[:, None]
+        logs = np.log(
+            2 * np.pi * least, where=(table >= 0) & (least > 0), out=0 * least
+        )
+        joint = outputs + (self.log_prior - logs.sum(axis=1) / 2)[:, None, None]
+        highest = joint.max(axis=1, keepdims=True)
+        others = np.exp(joint - highest).sum(axis=1, keepdims=True) - 1
+        joint -= highest + np.log1p(others)
+        return Predictions(self.for_every_class(np.exp(joint, out=joint)), status)
 
 
-class NearestMean(LinearFold):
-    """Plain distances for equal priors. Anything else standardises the columns."""
+class CentroidDistances(Discriminant):
+    """Squared distances to the class means, with one variance for each column."""
 
-    def __init__(self, engine: FastEngine, arrays: FoldArrays) -> None:
-        classes = Classes(arrays)
-        n_classes = len(classes.labels)
-        priors = np.full(n_classes, 1 / n_classes)
-        if engine.model.priors == "empirical":
-            priors = classes.shares
-        self.varying = ~classes.constant
-        if engine.metric.needs is Needs.COUNTS and np.allclose(priors, 1 / n_classes):
-            self.magnitude, intercepts = 0.0, np.zeros(n_classes)
-            variance = np.ones(len(self.varying))
-        else:
-            intercepts = 2 * np.log(priors)
-            pooled = classes.scatters.sum(axis=0) / max(
-                len(arrays.train) - n_classes, 1
-            )
-            # Left at 0, a column that is constant in each class goes to a refit.
-            variance = (pooled + classes.constant) / 2
+    magnitude, tie = 0.0, _INDEPENDENT_TIE
+
+    def __init__(
+        self,
+        engine: Engine,
+        split: SplitData,
+        classes: ClassMoments,
+        intercepts: Array,
+        variances: Array,
+    ) -> None:
+        self.split, self.origin, self.varying = split, classes.origin, ~classes.constant
         super().__init__(
             engine,
-            classes.validation,
-            arrays.validation_truth,
             intercepts=intercepts,
             labels=classes.labels,
-            variances=np.tile(variance, (n_classes, 1)),
-            centres=classes.means,
+            variances=np.tile(variances, (len(intercepts), 1)),
+            means=classes.means,
         )
 
-    def verdicts(self, table: Array, condition: Condition) -> Array:
-        varies = over_subsets(np.maximum, self.varying, table)
-        return np.where(varies, super().verdicts(table, condition), FAILED)
+    def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
+        status = super().status(batch, table, condition)
+        status[over_subsets(np.maximum, self.varying, table) == 0] = Status.FAILED
+        return status
+
+
+class NearestMean:
+    """Standardised distances, except that equal priors predict by plain ones."""
+
+    def __init__(self, engine: Engine, split: SplitData) -> None:
+        classes = ClassMoments(split)
+        n_classes, priors = len(classes.labels), classes.shares
+        if engine.model.priors == "uniform":
+            priors = np.full(n_classes, 1 / n_classes)
+        distances = partial(CentroidDistances, engine, split, classes)
+        pooled = classes.scatters.sum(axis=0) / max(len(split.train) - n_classes, 1)
+        # Left at 0, a column that is constant in each class goes to a refit.
+        variances = (pooled + classes.constant) / 2
+        model = distances(2 * np.log(priors / priors.max()), variances)
+        self.predict_proba = model.predict_proba
+        self.decision_function = model.decision_function
+        if np.allclose(priors, 1 / n_classes):
+            model = distances(np.zeros(n_classes), np.ones_like(pooled))
+        self.predict, self.count_predictions = model.predict, model.count_predictions
 
 
 def _priors(value: Any) -> bool:
@@ -225,7 +277,7 @@ _DISCRIMINANT = {
     "store_covariance": flag,
     "tol": between(0),
 }
-_FOLDS = {
+_MODELS = {
     LinearDiscriminantAnalysis: LinearDiscriminant,
     QuadraticDiscriminantAnalysis: QuadraticDiscriminant,
     GaussianNB: NaiveBayes,
@@ -233,11 +285,12 @@ _FOLDS = {
 }
 
 
-class GaussianEngine(LinearEngine):
-    """Scores LDA, QDA, Gaussian naive Bayes and the nearest centroid."""
+class GaussianEngine(Engine):
+    """Reproduces LDA, QDA, Gaussian naive Bayes and the nearest centroid."""
 
     name = "gaussian"
-    recipes: ClassVar[Recipes] = {
+    takes_weights = True
+    supported: ClassVar[SupportedParameters] = {
         LinearDiscriminantAnalysis: {**_DISCRIMINANT, "n_components": one_of(None)},
         QuadraticDiscriminantAnalysis: {**_DISCRIMINANT, "reg_param": between(0, 1)},
         GaussianNB: {"priors": _priors, "var_smoothing": between(0)},
@@ -248,14 +301,15 @@ class GaussianEngine(LinearEngine):
         },
     }
 
-    def __init__(self, job: Job, metric: Metric) -> None:
-        super().__init__(job, metric)
-        self.require_two_classes()
-        priors = self.model.priors
-        if np.ndim(priors) and not (
-            len(priors) == self.n_classes == self.folds.fewest_classes
+    def __init__(self, model: Estimator, outline: Outline) -> None:
+        super().__init__(model, outline)
+        require_two_classes(outline)
+        if outline.weighted and type(model) is not GaussianNB:
+            raise Unsupported(f"{type(model).__name__} takes no sample_weight")
+        if np.ndim(model.priors) and not (
+            len(model.priors) == outline.n_classes == outline.fewest_classes
         ):
             raise Unsupported("priors do not match the classes of every split")
 
-    def prepare(self, index: int) -> FoldModel:
-        return _FOLDS[type(self.model)](self, self.fold_arrays(index))
+    def prepare(self, split: SplitData) -> object:
+        return _MODELS[type(self.model)](self, split)

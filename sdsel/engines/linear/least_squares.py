@@ -5,55 +5,54 @@ from typing import ClassVar
 import numpy as np
 from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
 
-from sdsel.core.batches import NOTHING
+from sdsel.core.batches import NOTHING, Batch
 from sdsel.core.linalg import centre, sums_of_squares
-from sdsel.core.metrics import Metric, Needs
-from sdsel.core.types import Array
-from sdsel.engines.base import Job, Unsupported
-from sdsel.engines.fast import (
-    DOUBTFUL,
-    FastEngine,
-    FoldArrays,
-    FoldModel,
+from sdsel.core.types import Array, Estimator
+from sdsel.engines.engine import Engine, Outline, Predictions, SplitData
+from sdsel.engines.linear.arrays import OUTPUTS, Condition
+from sdsel.engines.linear.split_model import (
+    FAINT,
+    LinearClassifier,
+    LinearModel,
+    over_subsets,
+    require_two_classes,
 )
-from sdsel.engines.linear.engine import LinearEngine
-from sdsel.engines.linear.fold import LinearFold, over_subsets
-from sdsel.engines.linear.layout import Condition
-from sdsel.engines.recipes import Recipes, anything, between, flag, one_of
+from sdsel.engines.scheduler import Scheduler
+from sdsel.engines.supported import (
+    SupportedParameters,
+    anything,
+    between,
+    flag,
+    one_of,
+)
 
-#: The least sum of squares, as a share of alpha, that sets classes clearly apart.
-_FAINT = 1e-5
 
+class LeastSquares(LinearModel):
+    """The normal equations."""
 
-class LeastSquares(LinearFold):
-    """The normal equations. A classifier regresses on +1 and -1 for each class."""
-
-    def __init__(self, engine: FastEngine, arrays: FoldArrays) -> None:
-        X, truth, validation, _ = arrays
-        labels, y, weights = NOTHING, truth[:, None].astype(np.float64), np.ones(len(X))
-        if engine.n_classes:
+    def __init__(self, engine: Engine, split: SplitData) -> None:
+        X, truth, self.split = split.X, split.y, split
+        weights = np.ones(len(X)) if split.weights is None else split.sample_weight
+        labels, y = NOTHING, truth[:, None].astype(np.float64)
+        if engine.outline.n_classes:
             counts = np.bincount(truth)
             labels = np.flatnonzero(counts)
             y = np.where(y == labels, 1.0, -1.0)
             if engine.model.class_weight == "balanced":
-                weights = len(X) / (len(labels) * counts[truth])
-        intercepts = np.zeros(y.shape[1])
+                weights = weights * (len(X) / (len(labels) * counts[truth]))
+        intercepts, self.origin, self.mean = np.zeros(y.shape[1]), 0.0, 0.0
         if engine.model.fit_intercept:
-            centred, mean = centre(X, weights)
-            X, validation = centred, validation - X[0] - mean
+            self.origin, (X, self.mean) = X[0], centre(X, weights)
             intercepts = weights @ y / weights.sum()
         root = np.sqrt(weights)[:, None]
         X, y = X * root, (y - intercepts) * root
-        self.squares, self.variance_scale = sums_of_squares(X), len(X)
+        self.squares, self.variance_scale = sums_of_squares(X), weights.sum()
         plain = type(engine.model) is LinearRegression
         self.skips_dependent = bool(plain and engine.model.tol >= 1e-9)
         super().__init__(
             engine,
-            validation,
-            arrays.validation_truth if engine.n_classes else np.zeros(len(validation)),
             intercepts=intercepts,
             labels=labels,
-            # An empty column gets no weight, whatever variance we give it.
             variances=np.where(self.squares, self.squares, self.squares.max() or 1.0)[
                 None
             ],
@@ -62,25 +61,32 @@ class LeastSquares(LinearFold):
             ignored=np.flatnonzero(self.squares == 0),
         )
 
-    def ridges(self, table: Array) -> Array:
-        return np.full(len(table), float(getattr(self.engine.model, "alpha", 0)))
+    def validation(self) -> Array:
+        return self.split.X_val - self.origin - self.mean
 
-    def verdicts(self, table: Array, condition: Condition) -> Array:
-        verdicts = super().verdicts(table, condition)
-        if type(self.engine.model) is LinearRegression:
-            # It drops singular values below tol times the largest. Traces bound both.
-            largest = over_subsets(np.add, self.squares, table)
-            truncated = (
-                1 / condition.inverse_trace <= largest * self.engine.model.tol**2
-            )
-            verdicts[truncated] = DOUBTFUL
-        elif self.engine.n_classes:
-            # Under a penalty that dwarfs the data, all outputs would look tied.
-            faint = over_subsets(np.add, self.squares, table) < _FAINT * self.ridges(
-                table
-            )
-            verdicts[faint] = DOUBTFUL
-        return verdicts
+    def ridges(self, table: Array) -> Array:
+        return np.full(len(table), float(getattr(self.estimator, "alpha", 0)))
+
+    def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
+        status = super().status(batch, table, condition)
+        largest = over_subsets(np.add, self.squares, table)
+        if type(self.estimator) is LinearRegression:
+            status |= 1 / condition.inverse_trace <= largest * self.estimator.tol**2
+        elif self.n_classes:
+            status |= largest < FAINT * self.ridges(table)
+        return status
+
+
+class Regression(LeastSquares):
+    def predict(self, batch: Batch, scheduler: Scheduler) -> Predictions:
+        values, status = self.by_row(OUTPUTS, batch, scheduler)
+        return Predictions(values[:, 0], status)
+
+
+class SignRegression(LeastSquares, LinearClassifier):
+    def decision_function(self, batch: Batch, scheduler: Scheduler) -> Predictions:
+        values, status = self.differences(batch, scheduler)
+        return Predictions(values / 2, status)
 
 
 _LINEAR = {
@@ -98,25 +104,22 @@ _RIDGE = {
 }
 
 
-class LeastSquaresEngine(LinearEngine):
-    """Scores linear regression, ridge regression and the ridge classifier."""
+class LeastSquaresEngine(Engine):
+    """Reproduces linear regression, ridge regression and the ridge classifier."""
 
     name = "least_squares"
-    recipes: ClassVar[Recipes] = {
+    takes_weights = True
+    supported: ClassVar[SupportedParameters] = {
         LinearRegression: {**_LINEAR, "n_jobs": anything},
         Ridge: _RIDGE,
         RidgeClassifier: {**_RIDGE, "class_weight": one_of(None, "balanced")},
     }
 
-    def __init__(self, job: Job, metric: Metric) -> None:
-        super().__init__(job, metric)
-        if self.n_classes:
-            self.require_two_classes()
-        if metric.needs is Needs.PROBABILITIES:
-            raise Unsupported("RidgeClassifier gives no probabilities")
-        uncentred = any(not getattr(step, "with_mean", True) for step in self.scalers)
-        if uncentred and not self.model.fit_intercept:
-            raise Unsupported("with_mean=False has no fast engine without an intercept")
+    def __init__(self, model: Estimator, outline: Outline) -> None:
+        super().__init__(model, outline)
+        if type(model) is RidgeClassifier:
+            require_two_classes(outline)
 
-    def prepare(self, index: int) -> FoldModel:
-        return LeastSquares(self, self.fold_arrays(index))
+    def prepare(self, split: SplitData) -> object:
+        classifies = type(self.model) is RidgeClassifier
+        return (SignRegression if classifies else Regression)(self, split)

@@ -1,160 +1,180 @@
 """Taking subsets through the two linear kernels: factorise, and then predict."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.batches import Removals
-from sdsel.core.limits import aligned, blocks, count_blocks
-from sdsel.core.metrics import Needs
 from sdsel.core.types import Array
-from sdsel.engines.fast import WORK_CELLS, FastEngine
-from sdsel.engines.linear.factorise import SAME_RIDGE, plan_removals, plan_subsets
-from sdsel.engines.linear.layout import (
+from sdsel.engines.linear.arrays import (
+    COUNTS,
+    LABELS,
     MOST_INFLATION,
+    OUTPUTS,
+    SQUARES,
     WIDTH,
+    WORK_CELLS,
     Condition,
     Factor,
     Model,
     Plan,
-    Predictions,
-    Validation,
+    Results,
+    Rows,
+    Workspace,
 )
-from sdsel.engines.linear.predict import predict
+from sdsel.engines.scheduler import Scheduler
 
-#: The multiplications that are worth a second thread.
-_SHARED_PRODUCTS = 10_000_000
-#: The most multiplications, and the most chunks of rows, in one task.
-_TASK_PRODUCTS, _TASK_CHUNKS = 4_000_000_000, 256
+#: About how long the kernels take for one multiplication.
+SECONDS_PER_PRODUCT = 4e-11
+_NO_INTEGERS, _NO_FLOATS = np.empty((0, 0, 0), dtype=np.intp), np.empty((0, 0, 0))
+_NO_CODES, _NO_TARGETS = np.empty(0, dtype=np.intp), np.empty(0)
 
-_NO_COUNTS, _NO_OUTPUTS = np.empty((0, 0, 0), dtype=np.intp), np.empty((0, 0, 0))
+
+class Request(NamedTuple):
+    """A response to compute for some rows."""
+
+    response: int
+    rows: Rows
+    scheduler: Scheduler
+    #: The class codes, and how many there are, for `COUNTS`.
+    codes: Array = _NO_CODES
+    n_classes: int = 0
+    #: The targets for `SQUARES`, filled up to whole chunks.
+    targets: Array = _NO_TARGETS
+
+    def allocate(self, count: int) -> Array:
+        """Return zeros for the response of some subsets."""
+        n_chunks, n_outputs = len(self.rows.chunks), len(self.rows.intercepts)
+        shape = {
+            COUNTS: (2, self.n_classes),
+            OUTPUTS: (n_outputs, n_chunks * WIDTH),
+            SQUARES: (1, n_chunks),
+        }.get(self.response, (1, n_chunks * WIDTH))
+        whole = self.response in (COUNTS, LABELS)
+        return np.zeros((count, *shape), dtype=np.intp if whole else np.float64)
+
+    def part(self, share: float) -> "Request":
+        """Return the request for some share of the subsets, as progress counts it."""
+        if share == 1:
+            return self
+        report = self.scheduler.report
+        scheduler = replace(self.scheduler, report=lambda done: report(done * share))
+        return self._replace(scheduler=scheduler)
 
 
 class Solver:
-    """Gives subsets their *values*, confusion matrices or outputs, on one fold.
+    """Factorises the subsets of one model, and runs their plans.
 
-    `model` comes without covariances. Those follow from `residuals`: all at once if
+    If `model` comes without covariances, those follow from `residuals`: all at once if
     they take no more memory than a few copies of the data, or else as they are needed.
     """
 
-    def __init__(
-        self,
-        engine: FastEngine,
-        model: Model,
-        validation: Validation,
-        residuals: list[Array] | None,
-        n_grams: int,
-    ) -> None:
-        self._engine, self._model, self._validation = engine, model, validation
-        self._residuals, self._n_grams = residuals, n_grams
-        self._counting = engine.metric.needs is Needs.COUNTS
+    def __init__(self, model: Model, residuals: list[Array], n_outputs: int) -> None:
+        self.model, self._residuals, self._n_outputs = model, residuals, n_outputs
         #: The most columns that the subsets of one call may have between them.
         self.most_columns = len(model.slots)
         if residuals and model.variances.size <= max(4 * sum(map(len, residuals)), 512):
-            self._model, self._residuals = self._with_covariances(slice(None)), None
+            self.model, self._residuals = self._with_covariances(slice(None)), []
         elif residuals:
             self.most_columns = max(1, 4 * WORK_CELLS // model.variances.size)
 
-    def score(
-        self, table: Array, stems: Array, ridges: Array
+    def holding(self, columns: Array) -> "Solver":
+        """Return a solver with the covariance rows of some columns at hand."""
+        if not self._residuals:
+            return self
+        # Column 0 keeps the matrix from being empty, which would mean independence.
+        needed = np.union1d(columns[columns >= 0], [0])
+        slots = np.zeros_like(self.model.slots)
+        slots[needed] = np.arange(len(needed))
+        model = self._with_covariances(needed)._replace(slots=slots)
+        return Solver(model, [], self._n_outputs)
+
+    def solve(
+        self, table: Array, ridges: Array, n_grams: int, request: Request
     ) -> tuple[Array, Condition]:
-        """Score a table of subsets. `stems` has every column that is not a last one."""
-        condition = Condition.allocate(len(table), self._n_grams)
-        values = self._no_values(len(table))
-        for _, plan, count in self._plans(table, stems, ridges, condition):
-            self._predict(plan, table.shape[1], count, values, condition)
+        """Answer a request for a padded table of subsets."""
+        condition = Condition.allocate(len(table), n_grams)
+        values = request.allocate(len(table))
+        for plan, count in self._plans(table, ridges, condition):
+            part = request.part(count / len(table))
+            _run(plan, table.shape[1], part, values, condition)
         return values, condition
 
-    def score_removals(
-        self, batch: Removals, table: Array, ridge: Array, ridges: Array
+    def solve_removals(
+        self, base: Array, removed: Array, ridge: Array, n_grams: int, request: Request
     ) -> tuple[Array, Condition]:
-        """Downdate the factor of the base, and factorise afresh where that fails."""
-        base = Condition.allocate(1, self._n_grams)
-        condition = Condition.allocate(len(batch), self._n_grams)
-        values = self._no_values(len(batch))
-        ((factor, plan, _),) = self._plans(batch.base[None], batch.base, ridge, base)
-        if base.inflation[0] < MOST_INFLATION and not base.skipped[0]:
-            plan_removals(self._model, batch.positions(), factor, plan, condition)
-            self._predict(plan, len(batch.base), len(batch), values, condition)
-        left = np.isinf(condition.inflation) | (
-            abs(ridges - ridge) > SAME_RIDGE * ridge
-        )
-        if left.any():
-            values[left], afresh = self.score(table[left], batch.base, ridges[left])
-            for ours, theirs in zip(condition, afresh, strict=True):
-                ours[left] = theirs
+        """Downdate the factor of `base`. Where that fails, the inflation is infinite."""
+        from sdsel.engines.linear.factorise import plan_removals, plan_subsets
+
+        whole = Condition.allocate(1, n_grams)
+        condition = Condition.allocate(len(removed), n_grams)
+        values = request.allocate(len(removed))
+        n_terms = len(base) + int(np.count_nonzero(removed >= 0))
+        factor = Factor.allocate(self.model, len(base), removed.shape[1], n_grams)
+        plan = Plan.allocate(factor, self._n_outputs, n_terms)
+        plan_subsets(self.model, np.array([base]), ridge, 0, factor, plan, whole)
+        if whole.inflation[0] < MOST_INFLATION:
+            plan_removals(self.model, positions(base, removed), factor, plan, condition)
+            _run(plan, len(base) + removed.shape[1], request, values, condition)
         return values, condition
 
     def breakdown(self, table: Array, ridge: float) -> Array:
         """Factorise without predicting, and return `Condition.breakdown`."""
-        condition = Condition.allocate(len(table), self._n_grams)
-        for _ in self._plans(
-            table, table[:, :-1], np.full(len(table), ridge), condition
-        ):
+        condition = Condition.allocate(len(table), 0)
+        for _ in self._plans(table, np.full(len(table), ridge), condition):
             pass
         return condition.breakdown
 
     def _plans(
-        self, table: Array, stems: Array, ridges: Array, condition: Condition
-    ) -> Iterator[tuple[Factor, Plan, int]]:
+        self, table: Array, ridges: Array, condition: Condition
+    ) -> Iterator[tuple[Plan, int]]:
         """Factorise, and yield each full plan with its number of subsets."""
-        model, table = self._model_for(stems), np.ascontiguousarray(table)
-        factor = Factor.allocate(model, table.shape[1], self._n_grams)
-        plan, start = Plan.allocate(factor, len(self._validation.intercepts)), 0
+        from sdsel.engines.linear.factorise import plan_subsets
+
+        table, size, start = np.ascontiguousarray(table), table.shape[1], 0
+        factor = Factor.allocate(self.model, size, 0, condition.grams.shape[1])
+        plan = Plan.allocate(factor, self._n_outputs, 2 * size)
         while start < len(table):
-            stop = plan_subsets(model, table, ridges, start, factor, plan, condition)
-            yield factor, plan, stop - start
+            stop = plan_subsets(
+                self.model, table, ridges, start, factor, plan, condition
+            )
+            yield plan, stop - start
             start = stop
 
-    def _predict(
-        self, plan: Plan, size: int, count: int, values: Array, condition: Condition
-    ) -> None:
-        """Run a plan on all rows, on as many threads as help, and add to `values`."""
-        validation, threads = self._validation, self._engine.threads
-        n_chunks, n_outputs = len(validation.rows), len(validation.intercepts)
-
-        def run(part: slice, own: Array) -> None:
-            out = Predictions(
-                counts=own if self._counting else _NO_COUNTS,
-                outputs=_NO_OUTPUTS if self._counting else own,
-                inflation=condition.inflation,
-                whitened=aligned(
-                    (1, len(validation.centres), size + 1, WIDTH), np.float64
-                ),
-                sums=aligned((size + 2, n_outputs, WIDTH), np.float64),
-                winners=np.empty(WIDTH, dtype=np.intp),
-            )
-            predict(validation, plan, part.start, part.stop, out)
-            self._engine.report(count * (part.stop - part.start) / n_chunks)
-
-        n_steps, n_weights = plan.used.tolist()
-        products = WIDTH * (n_weights + 8 * n_steps * n_outputs) + 1
-        most = min(_TASK_PRODUCTS // products, _TASK_CHUNKS)
-        if shared := products * n_chunks > _SHARED_PRODUCTS and threads.idle:
-            most = min(most, count_blocks(n_chunks, threads.count))
-        parts = blocks(n_chunks, most)
-        threads.fill(values, run, parts, overlapping=self._counting, parallel=shared)
-
-    def _no_values(self, count: int) -> Array:
-        """Return empty confusion matrices, or outputs for whole chunks of rows."""
-        n_classes, validation = self._engine.n_classes, self._validation
-        if self._counting:
-            return np.zeros((count, n_classes, n_classes), dtype=np.intp)
-        return np.zeros(
-            (count, len(validation.intercepts), len(validation.rows) * WIDTH)
-        )
-
-    def _model_for(self, columns: Array) -> Model:
-        """Return the model with the covariance rows of some columns at hand."""
-        if self._residuals is None:
-            return self._model
-        # Column 0 keeps the matrix from being empty, which would mean independence.
-        needed = np.union1d(columns[columns >= 0], [0])
-        slots = np.zeros_like(self._model.slots)
-        slots[needed] = np.arange(len(needed))
-        return self._with_covariances(needed)._replace(slots=slots)
-
     def _with_covariances(self, columns: Array | slice) -> Model:
-        assert self._residuals is not None
         rows = [residual[:, columns].T @ residual for residual in self._residuals]
-        return self._model._replace(covariances=np.array(rows))
+        return self.model._replace(covariances=np.array(rows))
+
+
+def positions(base: Array, columns: Array) -> Array:
+    """Return where some columns stand in `base`. Padding stays -1."""
+    lookup = np.full(base.max() + 2, -1)
+    lookup[base] = np.arange(len(base))
+    return lookup.take(columns)
+
+
+def _run(
+    plan: Plan, deepest: int, request: Request, values: Array, condition: Condition
+) -> None:
+    """Run a plan on all rows, on as many threads as help, and add to `values`."""
+    from sdsel.engines.linear.predict import predict
+
+    response, rows, scheduler, codes, _, targets = request
+
+    def run(part: slice) -> None:
+        own = np.zeros_like(values) if response == COUNTS else values
+        whole = response in (COUNTS, LABELS)
+        arrays = (own, _NO_FLOATS) if whole else (_NO_INTEGERS, own)
+        out = Results(response, codes, targets, *arrays, condition.inflation)
+        work = Workspace.allocate(rows, deepest, len(values))
+        predict(rows, plan, part.start, part.stop, work, out)
+        if response == COUNTS:
+            with adding:
+                np.add(values, own, out=values)
+
+    adding, (n_steps, n_weights) = Lock(), plan.used.tolist()
+    products = rows.count * (n_weights + 8 * n_steps * len(rows.intercepts))
+    seconds = products * SECONDS_PER_PRODUCT
+    scheduler.map(run, scheduler.divide(len(rows.chunks), seconds), seconds)

@@ -7,20 +7,24 @@ validation row, and every model here is a sum of one term per column:
   is the model's *targets* (class means, or ``X.T @ y``) whitened the same way.
 - With one covariance per class, class ``k`` gains ``-(z**2 + log(pivot)) / 2``.
 
-A *group* is one covariance matrix. Factorising a batch of subsets gives a *plan* of
-such terms, which is then run on one *chunk* of rows at a time, in the fastest cache.
+Factorising a batch of subsets gives a *plan* of such terms, which is then run on one
+*chunk* of rows at a time, in the fastest cache. *Depth* is the number of terms so far.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from sdsel.core.limits import aligned, count_blocks
+from sdsel.core.limits import MEMORY_BUDGET, aligned, count_blocks
 from sdsel.core.types import Array
 
 #: The numbers in a chunk, which the kernels handle at once.
 WIDTH = 32
-POSITIONS = np.arange(WIDTH)
+LANES = np.arange(WIDTH)
+#: A chunk goes through a plan with this many outputs at a time.
+OUTPUT_BLOCK = 64
+#: The most numbers in one work array. Several are alive on each thread.
+WORK_CELLS = MEMORY_BUDGET // 8 // 16
 
 #: Rounding errors grow with `Condition.inflation`, and here reach 1e-9 of an output.
 MOST_INFLATION = 1e7
@@ -28,13 +32,17 @@ MOST_INFLATION = 1e7
 #: A step adds a column's term, checks that a skipped column has none, takes a term
 #: away, or reports a subset.
 ADD, SKIP, REMOVE, REPORT = range(4)
-#: The item is a column or a subset. For each group, `Plan.weights` holds from the
+#: The item is a column or a subset. For each covariance, `Plan.weights` holds from the
 #: offset on the column's own weight, and those of the depths from first to stop.
-STEP = np.dtype(
-    [(name, "i8") for name in ("kind", "depth", "item", "first", "stop", "offset")],
-)
+#: The base is the depth before anything was taken away.
+_FIELDS = "kind", "depth", "base", "item", "first", "stop", "offset"
+STEP = np.dtype([(name, "i8") for name in _FIELDS])
 #: A plan of this many weights, and far fewer steps, stays in cache.
 _PLAN_WEIGHTS = 2**16
+
+#: What a report writes: the wrong and right predictions of each class, each row's
+#: class, all outputs, the second less the first, or each chunk's squared error.
+COUNTS, LABELS, OUTPUTS, DIFFERENCE, SQUARES = range(5)
 
 
 def in_chunks(rows: Array) -> Array:
@@ -51,12 +59,13 @@ def in_chunks(rows: Array) -> Array:
 class Model(NamedTuple):
     """A model of all columns."""
 
-    #: (group, slot, column). Empty if the columns are independent.
+    #: (covariance, slot, column). Empty if the columns are independent.
     covariances: Array
     #: Each column's row in `covariances`. A subset's last column needs none.
     slots: Array
-    #: (group, column).
+    #: (covariance, column), and the covariance in which each column varies least.
     variances: Array
+    narrowest: Array
     #: (chunk, column, output). Empty with a covariance per class.
     targets: Array
     bias: float
@@ -64,61 +73,66 @@ class Model(NamedTuple):
     skips_dependent: bool
 
 
-class Validation(NamedTuple):
+class Rows(NamedTuple):
     """The rows to predict, and how outputs become predictions."""
 
-    #: (chunk, column, row), and what each group subtracts from them, (group, column).
-    rows: Array
-    centres: Array
+    #: (chunk, column, row), and the means to subtract, (covariance, column).
+    chunks: Array
+    count: int
+    means: Array
     #: Each column's standard deviation in training, against which noise is judged.
     spreads: Array
-    truth: Array
     #: Each output with no columns, and the code of its class.
     intercepts: Array
     labels: Array
-    #: Whether each output has a group of its own, and so squares its ``z``.
+    #: Whether each output has a covariance of its own, and so squares its ``z``.
     quadratic: bool
-    #: The natural size of an output, against which ties near zero are judged.
+    #: The natural size of an output, against which rounding near zero is judged.
     magnitude: float
+    #: Outputs this close, relatively, are equal, and the lowest class wins.
+    tie: float
 
 
 class Factor(NamedTuple):
     """The state after each column of the current subset. Depth 0 has no columns."""
 
     columns: Array
-    #: The inverse Cholesky factor and its transpose, (group, chunk, depth, depth).
+    #: The inverse Cholesky factor and its transpose, (covariance, chunk, depth, depth).
     inverse: Array
     transposed: Array
-    #: The pivots, and the variances that they came from, (group, depth).
+    #: The pivots, and the variances that they came from, (covariance, depth).
     pivots: Array
     variances: Array
     #: The whitened targets, (1, chunk, depth, output), and their inner products.
     targets: Array
     grams: Array
-    #: Running traces of the inverse correlation and covariance, (depth, 2, group).
+    #: Running traces of the inverse correlation and covariance, (depth, 2, covariance).
     traces: Array
     ranks: Array
     #: A new column's covariances with the others, and its loadings on them.
     loadings: Array
+    #: (depth, chunk): a bit for each column that a skipped one is a combination of.
+    sources: Array
 
     @classmethod
-    def allocate(cls, model: Model, size: int, n_grams: int) -> Self:
-        """Make room for subsets of up to `size` columns, and a spare depth."""
-        n_groups, n_chunks = len(model.variances), count_blocks(size + 1, WIDTH)
-        coupled = size if model.covariances.size else 0
-        factors = aligned((2, n_groups, n_chunks, coupled, WIDTH), np.float64)
+    def allocate(cls, model: Model, size: int, n_removed: int, n_grams: int) -> Self:
+        """Make room for subsets of up to `size` columns, less up to `n_removed`."""
+        count, n_chunks = len(model.variances), count_blocks(size, WIDTH)
+        coupled, deepest = size if model.covariances.size else 0, size + n_removed
+        factors = aligned((2, count, n_chunks, coupled, WIDTH), np.float64)
         factors.fill(0)
         return cls(
             columns=np.empty(size, dtype=np.intp),
             inverse=factors[0],
             transposed=factors[1],
-            pivots=np.empty((n_groups, size + 1)),
-            variances=np.zeros((n_groups, n_chunks * WIDTH)),
-            targets=np.empty((1, len(model.targets), size + 1, WIDTH)),
-            grams=np.zeros((size + 2, n_grams, n_grams)),
-            traces=np.zeros((size + 1, 2, n_groups)),
+            pivots=np.empty((count, deepest)),
+            variances=np.zeros((count, n_chunks * WIDTH)),
+            targets=np.empty((1, len(model.targets), deepest, WIDTH)),
+            grams=np.zeros((deepest + 1, n_grams, n_grams)),
+            traces=np.zeros((size + 1, 2, count)),
             ranks=np.zeros(size + 1, dtype=np.intp),
             loadings=np.empty((2, n_chunks * WIDTH)),
+            sources=np.empty((coupled, n_chunks), dtype=np.int64),
         )
 
 
@@ -133,13 +147,14 @@ class Plan(NamedTuple):
     used: Array
 
     @classmethod
-    def allocate(cls, factor: Factor, n_outputs: int) -> Self:
-        """Make room for one subset with all its removals at least."""
-        (n_groups, room), coupled = factor.pivots.shape, factor.inverse.shape[2]
-        n_steps = max(4 * room, _PLAN_WEIGHTS // max(16, n_outputs))
+    def allocate(cls, factor: Factor, n_outputs: int, n_terms: int) -> Self:
+        """Make room for at least `n_terms` terms, each with a report."""
+        n_steps = max(2 * n_terms, _PLAN_WEIGHTS // max(16, n_outputs))
+        n_weights = n_terms * len(factor.pivots) * (1 + factor.inverse.shape[2])
         return cls(
             np.empty(n_steps, STEP),
-            np.empty(max(2 * n_groups * room * (coupled + 2), _PLAN_WEIGHTS) + WIDTH),
+            # Weights are stored a whole vector at a time.
+            np.empty(max(n_weights, _PLAN_WEIGHTS) + WIDTH),
             np.empty((n_steps, n_outputs, 2)),
             np.zeros(2, dtype=np.intp),
         )
@@ -167,16 +182,39 @@ class Condition(NamedTuple):
         return cls(grams, figures[0], figures[1], figures[2], skipped)
 
 
-class Predictions(NamedTuple):
-    """What running a plan gives, and one thread's room to do it."""
+class Results(NamedTuple):
+    """What running a plan gives."""
 
-    #: Confusion matrices, or else (subset, output, row). The other is empty.
-    counts: Array
-    outputs: Array
+    response: int
+    #: The truth for `COUNTS`, and that for `SQUARES`, filled up to whole chunks.
+    codes: Array
+    targets: Array
+    #: One of these is empty. The other is (subset, output, row), where the response
+    #: has no other shape.
+    integers: Array
+    floats: Array
     #: `Condition.inflation`, made infinite where the rows show that digits were lost.
     inflation: Array
-    #: For the current chunk: (1, group, depth, row), (depth, output, row), and each
-    #: row's winning class.
+
+
+class Workspace(NamedTuple):
+    """One thread's room to take a chunk of rows through a plan."""
+
+    #: For one block of outputs: (1, covariance, depth, row) and (depth, output, row).
     whitened: Array
     sums: Array
+    #: (subset, row): the highest output of the blocks so far, and its class.
+    highest: Array
     winners: Array
+
+    @classmethod
+    def allocate(cls, rows: Rows, deepest: int, n_subsets: int) -> Self:
+        """Make room for up to `deepest` terms."""
+        block = min(len(rows.intercepts), OUTPUT_BLOCK)
+        kept = n_subsets if block < len(rows.intercepts) else 1
+        return cls(
+            aligned((1, block if rows.quadratic else 1, deepest, WIDTH), np.float64),
+            aligned((deepest + 1, block, WIDTH), np.float64),
+            np.empty((kept, WIDTH)),
+            np.empty((kept, WIDTH), dtype=np.intp),
+        )

@@ -1,0 +1,62 @@
+"""Keeping tied the rows that differ only in removed columns.
+
+Subtracting those columns' terms leaves their rounding behind, and a ranking would order
+the rows by it. They are found by a 64-bit hash, which two other rows share too seldom
+to matter.
+"""
+
+import numpy as np
+
+from sdsel.core.compiled import kernel
+from sdsel.core.types import Array
+
+
+def hash_cells(columns: Array) -> Array:
+    """Scramble the bits of each (column, row), in another way for each column."""
+    # Adding zero merges -0.0 with 0.0.
+    hashes: Array = np.add(columns, 0.0, order="C").view(np.uint64)
+    shape = 3, len(columns), 1
+    for factors in np.random.default_rng(0).integers(0, 2**64, shape, np.uint64) | 1:
+        hashes ^= hashes >> 32
+        hashes *= factors
+    return hashes
+
+
+def tie_equal_rows(outputs: Array, hashes: Array, base: Array, removed: Array) -> None:
+    """Give each row the outputs of the first that equals it.
+
+    `outputs` is (subset, output, row), for `base` less each padded row of `removed`.
+    """
+    totals = hashes[base].sum(axis=0)
+    firsts = np.empty(4 << len(totals).bit_length(), dtype=np.int32)
+    removed = np.ascontiguousarray(removed)
+    _tie(outputs, hashes, totals, removed, np.empty_like(totals), firsts)
+
+
+@kernel
+def _tie(
+    outputs: Array,
+    hashes: Array,
+    totals: Array,
+    removed: Array,
+    keys: Array,
+    firsts: Array,
+) -> None:
+    """Look rows up in `firsts`, a hash table with more slots than there are rows."""
+    mask = np.uint64(len(firsts) - 1)
+    for subset in range(len(removed)):
+        firsts[:] = -1
+        for row in range(len(keys)):
+            keys[row] = totals[row]
+        for column in removed[subset]:
+            for row in range(len(keys) if column >= 0 else 0):
+                keys[row] -= hashes[np.uintp(column), row]
+        for row in range(len(keys)):
+            slot = (keys[row] >> np.uint64(32)) & mask
+            while firsts[slot] >= 0 and keys[firsts[slot]] != keys[row]:
+                slot = (slot + np.uint64(1)) & mask
+            if firsts[slot] < 0:
+                firsts[slot] = row
+            else:
+                for k in range(outputs.shape[1]):
+                    outputs[subset, k, row] = outputs[subset, k, firsts[slot]]
