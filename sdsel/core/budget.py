@@ -1,4 +1,4 @@
-"""Whether a search may go on: its time limit, a callback's wish, and Ctrl-C."""
+"""Whether a search may go on: its time limit, and Ctrl-C."""
 
 import math
 import time
@@ -13,7 +13,7 @@ class Budget:
 
     def __init__(self, max_time: float | None = None) -> None:
         self._deadline = math.inf if max_time is None else time.monotonic() + max_time
-        self._stop_asked = self._cancelled = False
+        self._cancelled = False
         #: Whether the search has something to return. Until then it must go on.
         self.has_result = False
 
@@ -25,12 +25,7 @@ class Budget:
     @property
     def spent(self) -> bool:
         """Whether the search should end now."""
-        over = self._stop_asked or self.seconds_left < 0
-        return self._cancelled or (over and self.has_result)
-
-    def ask_to_stop(self) -> None:
-        """End the search as soon as it has a result."""
-        self._stop_asked = True
+        return self._cancelled or (self.has_result and self.seconds_left < 0)
 
     def cancel(self) -> None:
         """Make every thread drop its work, as after Ctrl-C."""

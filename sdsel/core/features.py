@@ -8,15 +8,20 @@ import numpy as np
 
 from sdsel.core.messages import listing
 from sdsel.core.parameters import is_whole
+from sdsel.core.tables import plain_label
 from sdsel.core.types import Array, Estimator
 
 
 class Columns:
     """The columns of a table, to be looked up by position, name or mask."""
 
-    def __init__(self, count: int, names: Sequence[str] | Array | None = None) -> None:
+    def __init__(self, count: int, labels: Sequence[Any] | Array | None = None) -> None:
         self.count = count
-        self.names = None if names is None else list(names)
+        # A label of several levels is looked up as text, which is how it is stored.
+        labels = [] if labels is None else list(map(plain_label, labels))
+        self.labels = labels or None
+        named = labels and all(isinstance(label, str) for label in labels)
+        self.names = labels if named else None
         self._position_of = {name: j for j, name in enumerate(self.names or ())}
 
     def find(self, features: Any, parameter: str) -> Array:
@@ -26,6 +31,7 @@ class Columns:
         if isinstance(features, np.ndarray):
             features = features.tolist()
         single = isinstance(features, str) or not isinstance(features, Iterable)
+        single |= isinstance(features, tuple) and str(features) in self._position_of
         items = [features] if single else list(features)
         if isinstance(features, set | frozenset):
             return np.sort(self.find(items, parameter))
@@ -93,6 +99,7 @@ class Columns:
                     f"{self.count} feature(s). Positions start at 0."
                 )
             return int(item) % self.count
+        item = str(item) if isinstance(item, tuple) and self.names else item
         if not isinstance(item, str):
             raise ValueError(
                 f"{parameter} takes positions, column names or a boolean mask, "

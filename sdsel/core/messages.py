@@ -1,5 +1,6 @@
 """Wording that errors and warnings share."""
 
+import contextlib
 import inspect
 import os
 import warnings
@@ -7,9 +8,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType
 
+import joblib
 import numpy as np
+import sklearn
 
-_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+#: Our own code, and that which stands between it and the user's call.
+_NOT_THE_USERS = (
+    f"{Path(__file__).parents[1]}{os.sep}",
+    *(f"{Path(module.__file__).parent}{os.sep}" for module in (sklearn, joblib)),
+    contextlib.__file__,
+)
 
 
 def listing(items: Iterable[object], limit: int = 5) -> str:
@@ -26,9 +34,9 @@ def percent(share: float) -> str:
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the line that called into the package."""
+    """Warn at the user's own line."""
     level = 1
     frame: FrameType | None = inspect.currentframe()
-    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

@@ -2,12 +2,10 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from sdsel.core.tables import frame_cells, is_frame, is_missing
 from sdsel.core.types import Array, Table
 
 _SAMPLE_ROWS = 48
@@ -16,7 +14,7 @@ _SAMPLE_ROWS = 48
 def find_redundant(X: Table) -> tuple[Array, Array]:
     """Return a mask of the constant columns, and the first column that equals each.
 
-    NaN equals NaN.
+    `X` is an array or a sparse matrix of numbers. NaN equals NaN.
     """
     describe = _describe_sparse if sparse.issparse(X) else _describe_dense
     constant, contents = describe(X)
@@ -36,8 +34,6 @@ def require_variation(constant: Array) -> None:
 
 
 def _describe_dense(X: Table) -> tuple[Array, Iterable[tuple[int, Hashable]]]:
-    X = frame_cells(X) if is_frame(X) else X
-    X = X if X.dtype.kind in "biuf" else _as_codes(X)
     # A few rows clear most columns, which saves reading the rest.
     sample = _bits(X[:: len(X) // _SAMPLE_ROWS + 1].T)
     constant = (sample == sample[:, :1]).all(axis=1)
@@ -69,13 +65,3 @@ def _bits(values: Array) -> Array:
     floats = np.ascontiguousarray(values, dtype=np.float64) + 0.0
     floats[np.isnan(floats)] = np.nan
     return floats.view(np.int64)
-
-
-def _as_codes(cells: Array) -> Array:
-    codes: dict[Hashable, int] = {}
-
-    def code(cell: Any) -> int:
-        key = cell if isinstance(cell, Hashable) else repr(cell)
-        return codes.setdefault(None if is_missing(key) else key, len(codes))
-
-    return np.asarray(np.frompyfunc(code, 1, 1)(cells), dtype=np.intp)

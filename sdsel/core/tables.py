@@ -1,8 +1,9 @@
 """Reading users' tables: arrays, lists, sparse matrices and data frames."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, time, timedelta
+from itertools import filterfalse
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -26,7 +27,7 @@ def column_labels(X: Table) -> list[Any] | None:
     """Return a frame's column labels, of whatever type, or None for other tables."""
     if not is_frame(X):
         return None
-    return list(X.column_names if hasattr(X, "column_names") else X.columns)
+    return list(X.column_names if nw.dependencies.is_pyarrow_table(X) else X.columns)
 
 
 def plain_label(label: object) -> Any:
@@ -73,7 +74,7 @@ def as_numbers(X: Table, *, finite: bool = True, keep_sparse: bool = False) -> T
     elif sparse.issparse(X):
         X = X if keep_sparse else densify(X)
     elif X.dtype.kind not in "biuf":
-        X = np.column_stack([_to_floats(cells, j) for j, cells in enumerate(X.T)])
+        X = _columns_to_floats(dict(enumerate(X.T)))
     if X.dtype not in (np.float32, np.float64):
         X = X.astype(np.float64)
     if finite:
@@ -83,7 +84,9 @@ def as_numbers(X: Table, *, finite: bool = True, keep_sparse: bool = False) -> T
 
 def precision(X: Table) -> Array:
     """Return the relative rounding of each column of a checked table, as stored."""
-    if is_frame(X):
+    if nw.dependencies.is_pandas_dataframe(X):  # narwhals would inspect every object
+        names = [str(getattr(dtype, "numpy_dtype", dtype)) for dtype in X.dtypes]
+    elif is_frame(X):
         names = [str(dtype).lower() for dtype in nw.from_native(X).schema.dtypes()]
     else:
         names = [X.dtype.name]
@@ -108,11 +111,6 @@ def densify(X: Table) -> Any:
     return X.toarray() if sparse.issparse(X) else X
 
 
-def dense_floats(X: Table) -> Array:
-    """Return numbers in the one form that kernels are compiled for."""
-    return np.require(densify(X), np.float64, ["C", "W", "A", "E"])
-
-
 def require_finite(X: Table, labels: Sequence[Any] | None = None) -> None:
     """Refuse NaN and infinity in a float table, and name their columns."""
     values = X.data if sparse.issparse(X) else X
@@ -133,8 +131,10 @@ def require_finite(X: Table, labels: Sequence[Any] | None = None) -> None:
 
 
 def take_rows(X: Table, rows: Array) -> Table:
-    """Return some rows of a checked table, in a table of the same kind."""
-    return nw.from_native(X)[rows].to_native() if is_frame(X) else X[rows]
+    """Return some rows of a checked table or series, in one of the same kind."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return X[rows]
+    return nw.from_native(X, allow_series=True)[rows].to_native()
 
 
 def take_columns(X: Table, columns: Array) -> Table:
@@ -144,20 +144,38 @@ def take_columns(X: Table, columns: Array) -> Table:
     return X[:, columns]
 
 
+def with_plain_names(X: Table) -> Table:
+    """Return a frame whose columns are named ``x0, x1, ...``."""
+    names = [f"x{j}" for j in range(X.shape[1])]
+    if nw.dependencies.is_pandas_dataframe(X):
+        return X.set_axis(names, axis=1)
+    frame = nw.from_native(X, eager_only=True)
+    return frame.rename(dict(zip(frame.columns, names, strict=True))).to_native()
+
+
+def shuffle_columns(X: Table, columns: Array, order: Array) -> Table:
+    """Return a copy of a table in which some columns have their rows in `order`."""
+    if nw.dependencies.is_pandas_dataframe(X):
+        X = X.copy()
+        for j in columns:
+            X.isetitem(j, X.iloc[:, j].array.take(order))
+        return X
+    if is_frame(X):
+        frame = nw.from_native(X, eager_only=True)
+        shuffled = (frame[:, j][order] for j in columns.tolist())
+        return frame.with_columns(*shuffled).to_native()
+    moved = np.isin(np.arange(X.shape[1]), columns)
+    if sparse.issparse(X):
+        return X.multiply(~moved).tocsr() + X[order].multiply(moved)
+    return np.where(moved, X[order], X)
+
+
 def frame_cells(X: Table) -> Array:
-    """Return a frame as an array in which every cell keeps its meaning."""
+    """Return a frame of numbers and booleans as an array."""
     frame = nw.from_native(X, eager_only=True)
     if all(dtype.is_numeric() for dtype in frame.schema.dtypes()):
         return np.asarray(frame.to_numpy())
-    if all(
-        dtype.is_numeric() or dtype == nw.Boolean for dtype in frame.schema.dtypes()
-    ):
-        return _frame_to_array(X)
-    # A common type would turn dates into numbers, or numbers into text.
-    cells = np.empty(frame.shape, dtype=object)
-    for j, column in enumerate(frame.iter_columns()):
-        cells[:, j] = np.fromiter(column.to_list(), dtype=object)
-    return cells
+    return _frame_to_array(X)
 
 
 def _frame_to_array(X: Table) -> Array:
@@ -169,35 +187,65 @@ def _frame_to_array(X: Table) -> Array:
     frame = nw.from_native(X, eager_only=True)
     if plain:
         return np.asarray(X.to_numpy() if hasattr(X, "to_numpy") else frame.to_numpy())
-    return np.array([_column_to_floats(column) for column in frame.iter_columns()]).T
+    return _columns_to_floats({c.name: _cells(c) for c in frame.iter_columns()})
 
 
-def _column_to_floats(column: nw.Series[Any]) -> Array:
-    cells = np.asarray(column.to_numpy())
-    if cells.dtype.kind not in "biuf":
-        cells = np.where(column.is_null().to_numpy(), np.nan, cells.astype(object))
+def _cells(column: nw.Series[Any]) -> Array:
     if column.dtype.is_temporal():
-        raise _not_a_number(column.name, column[0])
-    return _to_floats(cells, column.name)
+        return np.fromiter(column.to_list(), dtype=object)
+    cells = np.asarray(column.to_numpy())
+    if cells.dtype.kind in "biuf":
+        return cells
+    return np.where(column.is_null().to_numpy(), np.nan, cells.astype(object))
+
+
+def _columns_to_floats(columns: dict[Any, Array]) -> Array:
+    refuse_text(
+        {
+            label: cells
+            for label, cells in columns.items()
+            if cells.dtype.kind not in "biuf"
+            and any(isinstance(cell, _NOT_NUMBERS) for cell in cells)
+        }
+    )
+    return np.array([_to_floats(cells, label) for label, cells in columns.items()]).T
 
 
 def _to_floats(cells: Array, label: object) -> Array:
     if cells.dtype.kind in "biuf":
         return cells if cells.dtype == np.float32 else cells.astype(np.float64)
-    for cell in cells:
-        if isinstance(cell, _NOT_NUMBERS):
-            raise _not_a_number(label, cell)
     try:
         return np.array([np.nan if is_missing(c) else float(c) for c in cells])
     except TypeError as error:
         raise TypeError(f"{error}, in column {label!r}.") from None
 
 
-def _not_a_number(label: object, cell: object) -> ValueError:
-    return ValueError(
-        f"Column {label!r} holds text or dates, such as {listing([cell])}, and not "
-        "numbers. Convert or encode it, or leave it out with ManualSelector."
-    )
+def refuse_text(columns: Mapping[Any, Iterable[Any]]) -> None:
+    """Refuse in one error all the columns given, by label, as not being numbers."""
+    if faults := [
+        f"Column {label!r} holds text or dates, such as "
+        f"{listing([cell_at_fault(cells)])}."
+        for label, cells in columns.items()
+    ]:
+        raise ValueError(
+            f"{' '.join(faults)} Numbers are needed here: convert or encode these, or "
+            "leave them out with ManualSelector."
+        )
+
+
+def cell_at_fault(cells: Iterable[Any]) -> Any:
+    """Return a cell that cannot be read as a number, or else the first one."""
+    present = [cell for cell in cells if not is_missing(cell)]
+    return next(filterfalse(reads_as_number, present), present[0])
+
+
+def reads_as_number(cell: Any) -> bool:
+    """Tell whether a cell is a number, or text that spells one."""
+    try:
+        float(cell)
+    except (TypeError, ValueError):
+        return False
+    return not isinstance(cell, np.datetime64 | np.timedelta64)
 
 
 def is_missing(cell: Any) -> bool:

@@ -65,7 +65,7 @@ def encode_classes(y: Array, *, suspect_counts: bool = False) -> tuple[Array, Ar
             f"y has only one class, {listing(classes)}, in {len(y)} sample(s). "
             "At least two classes are needed."
         )
-    if suspect_counts and y.dtype.kind in "iuf" and len(classes) > max(20, len(y) / 3):
+    if suspect_counts and y.dtype.kind in "iuf" and _is_quantity(classes, len(y)):
         raise ValueError(
             f"Unknown label type: y looks continuous, with {len(classes)} different "
             f"numbers in {len(y)} rows. {_USE_A_REGRESSOR} If they are classes, pass "
@@ -88,6 +88,14 @@ def require_labels(y: Array, name: str = "y") -> None:
 def could_be_labels(y: Array) -> bool:
     """Tell whether `y` is one column of anything but fractions."""
     return y.ndim == 1 and (y.dtype.kind != "f" or bool((y == np.floor(y)).all()))
+
+
+def _is_quantity(numbers: Array, n_rows: int) -> bool:
+    """Tell many whole numbers from class codes, which count up from 0 or 1."""
+    counts_up = (
+        numbers[0] >= -1 and numbers[-1] <= 1.25 * len(numbers) and numbers[0] <= 1
+    )
+    return len(numbers) > 20 and not (counts_up and n_rows >= 3 * len(numbers))
 
 
 def _from_objects(y: Array, name: str) -> Array:

@@ -1,67 +1,100 @@
-"""Choosing the fastest engine that gives the answer of a refit."""
+"""Choosing the quickest way to score a problem that gives the answer of a refit."""
 
-from sklearn.pipeline import Pipeline
+from dataclasses import replace
+from functools import partial
 
-from sdsel.core.metrics import Metric, Needs, find_metric
-from sdsel.core.tables import fits_dense
-from sdsel.engines.base import Engine, Job, Unsupported
-from sdsel.engines.fast import FastEngine
+import numpy as np
+from scipy import sparse
+
+from sdsel.core.budget import Budget
+from sdsel.core.metrics import Metric, neg_log_loss
+from sdsel.core.tables import precision
+from sdsel.engines.criterion import criterion_fits
+from sdsel.engines.driver import Driver
+from sdsel.engines.engine import Engine, Outline
+from sdsel.engines.fitting import EstimatorFits
 from sdsel.engines.linear.gaussian import GaussianEngine
 from sdsel.engines.linear.least_squares import LeastSquaresEngine
 from sdsel.engines.neighbors.engine import NeighborsEngine
-from sdsel.engines.recipes import SCALERS, require_recipe, split_scalers
-from sdsel.engines.refit import RefitEngine
-from sdsel.engines.trials import EstimatorTrials
+from sdsel.engines.problem import Problem
+from sdsel.engines.refit import Refitter
+from sdsel.engines.scorer import BatchScorer
+from sdsel.engines.self_check import check_against_refit, is_untested_version
+from sdsel.engines.supported import Unsupported, require_supported
 
-FAST_ENGINES: tuple[type[FastEngine], ...] = (
+ENGINES: list[type[Engine]] = [
     NeighborsEngine,
     GaussianEngine,
     LeastSquaresEngine,
-)
+]
 
 
-def choose_engine(job: Job) -> Engine:
-    """Return a fast engine if one reproduces the job, or else ``refit``."""
-    metric = None
+def choose_scorer(
+    problem: Problem,
+    engine: str = "auto",
+    n_jobs: int | None = 1,
+    budget: Budget | None = None,
+) -> BatchScorer:
+    """Return the driver of a fast engine if one reproduces the problem, or refits."""
+    budget = budget or Budget()
+    if problem.criterion is not None:
+        return Refitter(criterion_fits(problem), n_jobs, budget)
+    if engine == "refit":
+        return Refitter(EstimatorFits(problem, whole=True), n_jobs, budget)
     try:
-        metric = _batch_metric(job)
-        return _fast_engine(job, metric)
+        if is_untested_version():
+            check_against_refit(problem, _drive)
+        return _drive(problem, n_jobs, budget)[0]
     except Unsupported as reason:
-        engine = RefitEngine(EstimatorTrials(job, metric), job.n_jobs)
-        engine.notice = f"Refitting every subset, because {reason}."
-        return engine
+        scorer = Refitter(EstimatorFits(problem), n_jobs, budget)
+        scorer.notice = f"Refitting every subset, because {reason}."
+        return scorer
 
 
-def _batch_metric(job: Job) -> Metric:
-    rows = job.folds.rows
-    if rows.fit_params or rows.score_params:
-        names = ", ".join(sorted({*rows.fit_params, *rows.score_params}))
-        raise Unsupported(f"no fast engine takes {names}")
-    if rows.y.ndim > 1:
-        raise Unsupported("y has several columns")
-    metric = find_metric(job.scoring, job.folds.classes)
-    if metric is None:
-        raise Unsupported(
-            f"scoring={job.scoring!r} has no batch form for these targets"
-        )
-    by_row = metric.needs in (Needs.RANKING, Needs.PROBABILITIES)
-    if by_row and not job.folds.has_every_class_everywhere():
-        raise Unsupported(f"scoring={job.scoring!r} needs every class in every split")
-    return metric
+def _drive(
+    problem: Problem, n_jobs: int | None, budget: Budget
+) -> tuple[Driver, Engine]:
+    model = problem.stage.model
+    name = type(model).__name__
+    cls = next((cls for cls in ENGINES if type(model) in cls.supported), None)
+    if cls is None:
+        raise Unsupported(f"{name} has no fast engine")
+    require_supported(model, cls.supported)
+    weighted, metric = problem.stage.wants_weights(model), _find_metric(problem)
+    if weighted and not cls.takes_weights:
+        raise Unsupported(f"the engine of {name} takes no sample_weight")
+    if sparse.issparse(problem.rows.X) and not cls.takes_sparse:
+        raise Unsupported(f"{name} treats a sparse X otherwise than a dense one")
+    _require_compiler()
+    outline = Outline(
+        problem.classes,
+        len(problem.splits),
+        problem.fewest_rows,
+        problem.fewest_classes,
+        weighted,
+    )
+    engine = cls(model, outline)
+    return Driver(problem, engine, metric, n_jobs, budget), engine
 
 
-def _fast_engine(job: Job, metric: Metric) -> FastEngine:
-    scalers, model = split_scalers(job.estimator)
-    for engine in FAST_ENGINES:
-        if type(model) in engine.recipes:
-            require_recipe(model, engine.recipes)
-            for scaler in scalers:
-                require_recipe(scaler, SCALERS)
-            if not fits_dense(job.folds.rows.X):
-                raise Unsupported("the sparse X is too large to make dense")
-            return engine(job, metric)
-    if type(model) is Pipeline:
-        raise Unsupported(
-            "the pipeline has steps other than StandardScaler or MinMaxScaler"
-        )
-    raise Unsupported(f"{type(model).__name__} has no fast engine")
+def _find_metric(problem: Problem) -> Metric:
+    """Return the batch metric. Log loss clips by the type of the probabilities."""
+    metric, X = problem.metric, problem.rows.X
+    if problem.scoring != "neg_log_loss" or problem.projections is not None:
+        return metric
+    narrow = precision(X) > np.finfo(np.float64).eps
+    if not len(features := np.flatnonzero(problem.features.add_up(narrow))):
+        return metric
+    try:
+        fit = EstimatorFits(problem, whole=True).fit(features[:1], 0)
+        dtype = fit.model.predict_proba(fit.validation.X).dtype.type
+    except Exception:
+        raise Unsupported("the type of the probabilities is not known") from None
+    return replace(metric, score=partial(neg_log_loss, dtype=dtype))
+
+
+def _require_compiler() -> None:
+    import numba  # slow to import
+
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise Unsupported("NUMBA_DISABLE_JIT is set")

@@ -3,51 +3,58 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from sdsel.core.linalg import centre, sums_of_squares
-from sdsel.core.tables import take_columns
+from sdsel.core.tables import densify, take_columns
 from sdsel.core.types import Array, Table
-from sdsel.engines.refit import RefitEngine
+from sdsel.engines.problem import Problem
+from sdsel.engines.refit import Fits
 
 Criterion = Callable[[Table, Array], float]
 #: A correlation matrix whose pivot falls below this is singular but for rounding.
 _SINGULAR = 1e-12
 
 
-class CriterionEngine(RefitEngine):
-    """Computes a criterion on each subset."""
-
-    name = "criterion"
+def criterion_fits(problem: Problem) -> Fits:
+    """Return what computes a problem's criterion."""
+    if callable(problem.criterion):
+        return _CallableCriterion(problem)
+    return _Separability(problem)
 
 
 @dataclass
-class CallableTrials:
+class _CallableCriterion:
     """A user's ``f(X_subset, y)``."""
 
-    function: Criterion
-    X: Table
-    y: Array
-    n_panels = 1
+    problem: Problem
+    name = "criterion"
+    n_scores = 1
 
-    def judge(self, panel: int) -> Callable[[Array], float]:
-        return lambda subset: self.function(
-            take_columns(self.X, np.sort(subset)), self.y
+    def score(self, subset: Array, which: int) -> float:
+        rows, columns = self.problem.rows, self.problem.features.columns(subset)
+        return float(
+            self.problem.criterion(take_columns(rows.X, np.sort(columns)), rows.y)
         )
 
 
-class SeparabilityTrials:
+class _Separability:
     """A named measure of how far apart Gaussian classes lie."""
 
-    n_panels = 1
+    name = "criterion"
+    n_scores = 1
 
-    def __init__(self, name: str, X: Array, codes: Array) -> None:
-        X, _ = centre(X)
+    def __init__(self, problem: Problem) -> None:
+        self._measure, self._features = (
+            NAMED_CRITERIA[problem.criterion],
+            problem.features,
+        )
+        (X, _), codes = centre(densify(problem.rows.X)), problem.rows.truth
+        assert codes is not None
         # Both measures ignore scale, and unit columns keep the numbers in range.
         X /= np.where(X.any(axis=0), abs(X).max(axis=0), 1.0)
-        self.name, self.residuals, means = name, [], []
+        self.residuals, means = [], []
         for code in range(codes.max() + 1):
             rows = X[codes == code]
             residuals, mean = centre(rows)
@@ -57,17 +64,13 @@ class SeparabilityTrials:
         narrow = len(means) * X.shape[1] <= 4 * len(X)
         self.scatters = np.array([r.T @ r for r in self.residuals]) if narrow else None
 
-    def judge(self, panel: int) -> Callable[[Array], float]:
-        return partial(self._measure, NAMED_CRITERIA[self.name])
-
-    def _measure(
-        self, measure: Callable[[Array, Array, Array], float], subset: Array
-    ) -> float:
+    def score(self, subset: Array, which: int) -> float:
+        subset = self._features.columns(subset)
         if self.scatters is None:
             scatters = np.array([r[:, subset].T @ r[:, subset] for r in self.residuals])
         else:
             scatters = self.scatters[:, subset[:, None], subset]
-        return measure(self.means[:, subset], scatters, self.counts)
+        return self._measure(self.means[:, subset], scatters, self.counts)
 
 
 def _fisher(means: Array, scatters: Array, counts: Array) -> float:

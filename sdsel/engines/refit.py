@@ -1,15 +1,16 @@
-"""The engine for any estimator and scorer: fit it again on every subset."""
+"""Scoring subsets one at a time, on joblib's workers once that is quicker."""
 
 import time
-from collections.abc import Callable, Iterator
-from itertools import groupby, pairwise
-from typing import Protocol
+from collections.abc import Iterator
+from itertools import pairwise, takewhile
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from sdsel.core.batches import Batch
+from sdsel.core.budget import Budget
 from sdsel.core.types import Array
-from sdsel.engines.base import Engine
+from sdsel.engines.scorer import BatchScorer
 from sdsel.engines.workers import Workers
 
 #: A task of about this many seconds hides its dispatch, and lets Ctrl-C through.
@@ -17,80 +18,96 @@ _TASK_SECONDS = 0.25
 #: What it costs to reach worker processes that are running, and to start them.
 _DISPATCH_SECONDS, _START_SECONDS = 0.03, 1.0
 
-#: Pairs of a panel and a subset.
-Task = list[tuple[int, Array]]
+#: Pairs of a subset, and which of its scores is wanted.
+Task = list[tuple[Array, int]]
 
 
-class Trials(Protocol):
+class Fits(Protocol):
     """A picklable way to score one subset at a time."""
 
+    #: What the user reads in ``engine_``.
+    name: str
+
     @property
-    def n_panels(self) -> int:
+    def n_scores(self) -> int:
         """How many scores a subset gets."""
 
-    def judge(self, panel: int) -> Callable[[Array], float]:
-        """Return a function that gives a subset one of its scores, or raises."""
+    def score(self, subset: Array, which: int) -> float:
+        """Return one of a subset's scores, or raise."""
 
 
-class RefitEngine(Engine):
-    """Runs trials one by one, on joblib's workers once that is quicker."""
+class _Outcome(NamedTuple):
+    scores: list[float]
+    seconds: float
+    error: str | None
 
-    name = "refit"
-    #: The seconds of this process that workers could have shared. Starting them only
-    #: once this exceeds their cost loses at most that much.
-    _shareable_seconds = 0.0
 
-    def __init__(self, trials: Trials, n_jobs: int | None) -> None:
+class Refitter(BatchScorer):
+    """Runs any `Fits` on a batch."""
+
+    def __init__(self, fits: Fits, n_jobs: int | None, budget: Budget) -> None:
         super().__init__()
-        self._trials = trials
-        self._workers = Workers(trials, n_jobs)
-        self._trial_seconds: float | None = None
+        self.name, self._fits, self._budget = fits.name, fits, budget
+        self._workers = Workers(fits, n_jobs)
+        self._seconds_each: float | None = None
+        #: Starting workers only once this exceeds their cost loses at most that much.
+        self._seconds_spent = 0.0
 
     def score(self, batch: Batch) -> Array:
-        n_panels, scores = self._trials.n_panels, list[float]()
-        total = n_panels * len(batch)
+        n_scores, scores = self._fits.n_scores, list[float]()
 
-        def task(start: int, stop: int) -> Task:
-            pairs = (divmod(trial, len(batch)) for trial in range(start, stop))
-            return [(panel, batch.subset(index)) for panel, index in pairs]
+        def in_time(start: int) -> bool:
+            return start < n_scores or self._budget.seconds_left > 0
 
-        while (done := len(scores)) < total:
-            left, seconds = total - done, self._trial_seconds
-            size = max(int(_TASK_SECONDS / seconds), 1) if seconds else 1
-            if self._should_dispatch(left * (seconds or 0.0)):
-                cuts = _taper(done, total, size, self._workers.count)
-                results = self._workers.map(
-                    _run, (task(*pair) for pair in pairwise(cuts))
-                )
+        while len(scores) < n_scores * len(batch) and in_time(len(scores)):
+            cuts = self._cut(len(scores), n_scores * len(batch))
+            spans = takewhile(lambda span: in_time(span[0]), pairwise(cuts))
+            tasks = (self._task(batch, *span) for span in spans)
+            if len(cuts) > 2 or self._workers.remote:
+                outcomes = self._workers.map(_run, tasks)
             else:
-                results = iter(
-                    [_run(self._trials, task(done, min(done + size, total)))]
-                )
-            for some, elapsed in results:
-                scores += some
-                self._trial_seconds = elapsed / len(some)
-                self.tick(len(some) / n_panels)
-                if self._workers.count > 1:
-                    RefitEngine._shareable_seconds += elapsed
-        return np.reshape(scores, (n_panels, len(batch))).T
+                outcomes = (_run(self._fits, task) for task in tasks)
+            for outcome in outcomes:
+                scores += outcome.scores
+                self._note(outcome)
+                if self._workers.remote and not in_time(len(scores)):
+                    break  # a cluster was sent all its tasks at once
+        n_whole = len(scores) // n_scores
+        return np.reshape(scores[: n_whole * n_scores], (n_whole, n_scores))
 
     def explain(self, subset: Array) -> None:
-        for panel in range(self._trials.n_panels):
-            float(self._trials.judge(panel)(subset))
+        for which in range(self._fits.n_scores):
+            float(self._fits.score(subset, which))
 
     def close(self) -> None:
         self._workers.close()
 
-    def _should_dispatch(self, seconds: float) -> bool:
-        return self._workers.remote or (
+    def _task(self, batch: Batch, start: int, stop: int) -> Task:
+        pairs = (divmod(number, self._fits.n_scores) for number in range(start, stop))
+        return [(batch.subset(index), which) for index, which in pairs]
+
+    def _cut(self, start: int, stop: int) -> list[int]:
+        """Return the bounds of tasks for the workers, or of one to run here."""
+        seconds = self._seconds_each
+        size = max(int(_TASK_SECONDS / seconds), 1) if seconds else 1
+        left = (stop - start) * (seconds or 0.0)
+        if self._workers.remote or (
             self._workers.count > 1
-            and seconds > _DISPATCH_SECONDS
-            and seconds + RefitEngine._shareable_seconds > _START_SECONDS
-        )
+            and left > _DISPATCH_SECONDS
+            and left + self._seconds_spent > _START_SECONDS
+        ):
+            return list(_taper(start, stop, size, self._workers.count))
+        return [start, min(start + size, stop)]
+
+    def _note(self, outcome: _Outcome) -> None:
+        self._seconds_each = outcome.seconds / len(outcome.scores)
+        self._seconds_spent += outcome.seconds
+        self.last_error = outcome.error or self.last_error
+        self.tick(len(outcome.scores) / self._fits.n_scores)
 
 
 def _taper(start: int, stop: int, size: int, n_workers: int) -> Iterator[int]:
-    """Cut trials into tasks that get shorter, so that the workers finish together."""
+    """Cut work into tasks that get shorter, so that the workers finish together."""
     least = max(min(size // 4, (stop - start) // n_workers), 1)
     yield start
     while start < stop:
@@ -99,14 +116,13 @@ def _taper(start: int, stop: int, size: int, n_workers: int) -> Iterator[int]:
         yield start
 
 
-def _run(trials: Trials, task: Task) -> tuple[list[float], float]:
-    """Return the scores of a task, NaN where a trial failed, and the time taken."""
-    start, scores = time.perf_counter(), []
-    for panel, pairs in groupby(task, key=lambda pair: pair[0]):
-        judge = trials.judge(panel)
-        for _, subset in pairs:
-            try:
-                scores.append(float(judge(subset)))
-            except Exception:
-                scores.append(np.nan)
-    return scores, time.perf_counter() - start
+def _run(fits: Fits, task: Task) -> _Outcome:
+    """Score a task, with NaN where a fit raises."""
+    start, scores, last_error = time.perf_counter(), [], None
+    for subset, which in task:
+        try:
+            scores.append(float(fits.score(subset, which)))
+        except Exception as error:
+            scores.append(np.nan)
+            last_error = f"{type(error).__name__}: {error}"
+    return _Outcome(scores, time.perf_counter() - start, last_error)

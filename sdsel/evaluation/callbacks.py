@@ -24,32 +24,32 @@ class Tasks:
     stopped now. It is called only for a callback that asks for them.
     """
 
-    def __init__(self, estimator: Estimator, X: Table, y: Any) -> None:
-        self._arguments = {"estimator": estimator, "X": X, "y": y}
+    def __init__(
+        self, estimator: Estimator, X: Table, y: Any, metadata: dict[str, Any]
+    ) -> None:
+        data = {"estimator": estimator, "X": X, "y": y}
+        self._begin = data | {"metadata": metadata.get("on_fit_task_begin")}
+        self._end = data | {"metadata": metadata.get("on_fit_task_end")}
         # This is the mixin's documented hook. A search's length is not known ahead.
         self._fit = estimator._init_callback_context(max_subtasks=None)
-        self._fit.call_on_fit_task_begin(**self._arguments)
+        self._fit.call_on_fit_task_begin(**self._begin)
         self._step: Any = None
 
     def begin_step(self) -> None:
         """Report that a step begins, unless one is under way."""
         if self._step is None:
             self._step = self._fit.subcontext(task_name="step")
-            self._step.call_on_fit_task_begin(**self._arguments)
+            self._step.call_on_fit_task_begin(**self._begin)
 
     def end_step(self, state: Callable[[], dict[str, Any] | None]) -> bool:
         """Report that the step has ended, and tell whether a callback asks to stop."""
         step, self._step = self._step, None
         return step is not None and bool(
-            step.call_on_fit_task_end(
-                **self._arguments, reconstruction_attributes=state
-            )
+            step.call_on_fit_task_end(**self._end, reconstruction_attributes=state)
         )
 
     def end(self) -> None:
         """Report that the estimator is fitted."""
         fitted = {"_fitted_": True}
         self.end_step(lambda: fitted)
-        self._fit.call_on_fit_task_end(
-            **self._arguments, reconstruction_attributes=fitted
-        )
+        self._fit.call_on_fit_task_end(**self._end, reconstruction_attributes=fitted)

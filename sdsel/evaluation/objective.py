@@ -1,49 +1,59 @@
 """The one thing that a search talks to."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
 from sdsel.core.batches import Batch
+from sdsel.core.budget import Budget
 from sdsel.core.messages import warn
-from sdsel.core.types import Array, Estimator
-from sdsel.engines.base import Engine
-from sdsel.evaluation.callbacks import Tasks
+from sdsel.engines.problem import Problem
+from sdsel.engines.scorer import BatchScorer
+from sdsel.evaluation.baseline import score_a_constant
 from sdsel.evaluation.memo import Memo
-from sdsel.evaluation.progress import Progress, show_progress
-from sdsel.evaluation.scores import TIE, Scores
-from sdsel.evaluation.units import Units
+from sdsel.evaluation.progress import Progress
+from sdsel.evaluation.scores import Scores, tie_margin
 
 
 class Objective:
-    """Scores batches of units, and keeps track of the best subset of each size."""
+    """Scores batches of features, and keeps track of the best subset of each size."""
 
     def __init__(
         self,
-        engine: Engine,
-        units: Units,
+        problem: Problem,
+        scorer: BatchScorer,
+        budget: Budget,
         progress: Progress,
         before_batch: Callable[[], None],
     ) -> None:
-        self._before_batch = before_batch
-        self.engine, self.units, self.progress = engine, units, progress
-        #: Everything that the engine scored, in order.
+        self.problem, self.scorer = problem, scorer
+        self.budget, self.progress, self._before_batch = budget, progress, before_batch
+        #: What a constant prediction scores, or NaN.
+        self.baseline = score_a_constant(problem)
+        self._scale = abs(self.baseline) if np.isfinite(self.baseline) else 0.0
+        #: Everything that was scored, in order.
         self.evaluations: list[Scores] = []
         self.n_scored = self.n_failed = self.n_splits = 0
+        #: Whether the time limit has cut a batch short.
+        self.cut_short = False
         self._memo: Memo | None = None
-        self._leading_scores = np.full(len(units) + 1, -np.inf)
+        self._leading_scores = np.full(len(problem.features) + 1, -np.inf)
         self._leaders: dict[int, tuple[Scores, int]] = {}
         self._last_failure = np.zeros(1, dtype=np.intp)
 
     def remember(self) -> None:
         """Keep scores from now on, for a search that comes back to subsets."""
-        self._memo = self._memo or Memo(len(self.units))
+        self._memo = self._memo or Memo(len(self.problem.features), self._scale)
 
     def score(self, batch: Batch, *, contend: bool = True) -> Scores:
-        """Score a batch. Unless its subsets `contend`, none can become the result."""
+        """Score a batch. Unless its subsets `contend`, none can become the result.
+
+        When time runs out, this returns the part that was scored. After that it raises
+        ``BudgetSpent``, which ends the search.
+        """
+        self.budget.check()
         self._before_batch()
         if self._memo is None:
             scores = self._evaluate(batch)
@@ -51,7 +61,7 @@ class Objective:
             scores = self._memo.complete(batch, self._evaluate)
         if contend:
             self._update_leaders(scores)
-        self.progress.finish_batch(len(batch), self._leading_scores.max())
+        self.progress.finish_batch(len(scores), self._leading_scores.max())
         return scores
 
     def leading_score(self, size: int) -> float:
@@ -67,13 +77,21 @@ class Objective:
             best = self.choose(sizes)
             assert best is not None
             parsimony = best.std[0] / np.sqrt(self.n_splits - 1)
-        good = (leading >= top - float(parsimony) - TIE) & (leading > -np.inf)
+        least = top - float(parsimony) - tie_margin(top, self._scale)
+        good = (leading >= least) & (leading > -np.inf)
         scores, index = self._leaders[sizes[good.argmax()]]
         return scores[index : index + 1]
 
     def raise_failure(self) -> NoReturn:
         """Raise the estimator's own error, from the latest subset that failed."""
-        self.engine.explain(self.units.columns(self._last_failure))
+        try:
+            self.scorer.explain(self._last_failure)
+        except Exception as error:
+            error.add_note(
+                f"This was raised on a subset of {len(self._last_failure)} feature(s) "
+                "of X. The search gives the estimator and the scorer only those columns."
+            )
+            raise
         raise ValueError(
             "No candidate could be scored: each got a score of NaN or minus infinity. "
             "Check that the scoring suits y and the size of the validation sets."
@@ -83,11 +101,13 @@ class Objective:
         """Count the failed candidates in one warning, with one of their errors."""
         if not self.n_failed:
             return
-        try:
-            self.engine.explain(self.units.columns(self._last_failure))
-            cause = "Their score was NaN."
-        except Exception as error:
-            cause = f"One raised {type(error).__name__}: {error}"
+        error = self.scorer.last_error
+        if error is None:  # an engine may have foreseen the failure, with no fit
+            try:
+                self.scorer.explain(self._last_failure)
+            except Exception as raised:
+                error = f"{type(raised).__name__}: {raised}"
+        cause = "Their score was NaN." if error is None else f"One raised {error}"
         warn(
             f"{self.n_failed} of {self.n_failed + self.n_scored} candidate subsets "
             f"failed and were passed over. {cause}",
@@ -95,47 +115,31 @@ class Objective:
         )
 
     def _evaluate(self, batch: Batch) -> Scores:
-        per_split = self.engine.score(self.units.translate(batch))
+        per_split = self.scorer.score(batch)
+        if len(per_split) < len(batch):
+            batch, self.cut_short = batch[: len(per_split)], True
         self.n_splits = per_split.shape[1]
-        mean, std = _mean_and_spread(per_split)
+        with np.errstate(invalid="ignore"):
+            mean = per_split.sum(axis=1) / self.n_splits
+            deviations = per_split - mean[:, None]
+            std = np.sqrt(np.vecdot(deviations, deviations) / self.n_splits)
         (failed,) = np.isnan(mean).nonzero()
         if len(failed):
             self._last_failure = batch.subset(failed[0])
         self.n_failed += len(failed)
         self.n_scored += len(batch) - len(failed)
-        self.evaluations.append(Scores(batch, mean, std))
+        self.evaluations.append(Scores(batch, mean, std, self._scale))
         return self.evaluations[-1]
 
     def _update_leaders(self, scores: Scores) -> None:
         sizes, mean = scores.batch.sizes(), scores.mean
         top = self._leading_scores.copy()
         np.fmax.at(top, sizes, mean)
-        improved = top > self._leading_scores + TIE
-        (winners,) = (improved[sizes] & (mean >= top[sizes] - TIE)).nonzero()
+        least = top[sizes] - tie_margin(top[sizes], self._scale)
+        (winners,) = ((least > self._leading_scores[sizes]) & (mean >= least)).nonzero()
         winners = winners[::-1]  # the first of equals comes last
         firsts = dict(zip(sizes[winners].tolist(), winners.tolist(), strict=True))
         for size, index in firsts.items():
             self._leaders[size] = scores, index
             self._leading_scores[size] = mean[index]
-
-
-def _mean_and_spread(per_split: Array) -> tuple[Array, Array]:
-    n_splits = per_split.shape[1]
-    if n_splits == 1:  # the same result, and a small step notices the saving
-        return per_split[:, 0], np.where(np.isfinite(per_split[:, 0]), 0.0, np.nan)
-    with np.errstate(invalid="ignore"):
-        mean = per_split.sum(axis=1) / n_splits
-        deviations = per_split - mean[:, None]
-        return mean, np.sqrt(np.vecdot(deviations, deviations) / n_splits)
-
-
-@contextmanager
-def open_objective(
-    engine: Engine, units: Units, owner: Estimator, tasks: Tasks
-) -> Iterator[Objective]:
-    """Provide an objective for a ``fit``, and release what it holds afterwards."""
-    title = type(owner).__name__
-    with closing(engine), show_progress(title, engine, owner.verbose) as progress:
-        objective = Objective(engine, units, progress, tasks.begin_step)
-        yield objective
-    objective.warn_of_failures()
+        self.budget.has_result = bool(self._leaders)

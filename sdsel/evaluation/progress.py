@@ -4,8 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from sdsel.engines.base import Engine
-from sdsel.engines.fast import FastEngine
+from sdsel.engines.scorer import BatchScorer
 
 _FORMAT = "{l_bar}{bar}| {n:.0f}/{total} subsets [{elapsed}<{remaining}{postfix}]"
 
@@ -67,20 +66,21 @@ class Bar(Progress):
 
 
 @contextmanager
-def show_progress(title: str, engine: Engine, verbose: int) -> Iterator[Progress]:
-    """Show a bar and the engine's notices, if `verbose`."""
+def show_progress(title: str, scorer: BatchScorer, verbose: int) -> Iterator[Progress]:
+    """Show a bar and the scorer's notices, if `verbose`."""
     if not verbose:
         yield Progress()
         return
-    if engine.notice:
-        print(f"{title}: {engine.notice}")
+    if scorer.notice:
+        print(f"{title}: {scorer.notice}")
     progress = Bar(title)
-    engine.tick = progress.advance
+    scorer.tick = progress.advance
+    scorer.tell = lambda message: progress.bar.write(f"{title}: {message}")
     with progress.bar, ExitStack() as stack:
-        if isinstance(engine, FastEngine):
+        if scorer.compiles:
             from sdsel.core.compiled import when_compiling
 
-            notice = f"{title}: Compiling the {engine.name} engine, once for all runs."
-            stack.enter_context(when_compiling(lambda: progress.bar.write(notice)))
+            notice = f"Compiling the {scorer.name} engine, once for all runs."
+            stack.enter_context(when_compiling(lambda: scorer.tell(notice)))
         yield progress
         progress.complete()

@@ -1,16 +1,23 @@
 """Scored subsets, and the rule for ties between them."""
 
 import math
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sdsel.core.batches import Batch
 from sdsel.core.types import Array
 
-#: Scores that differ by at most this are equal.
-TIE = 1e-12
+#: Scores that differ by at most this share of their size are equal.
+_TIE = 1e-12
+
+
+def tie_margin(score: Any, scale: float) -> Any:
+    """Return how far below a score another is still equal to it."""
+    return _TIE * np.minimum(np.maximum(abs(score), scale), sys.float_info.max)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,12 +27,14 @@ class Scores:
     batch: Batch
     mean: Array
     std: Array
+    #: The size of a poor score, by which scores near zero are told from rounding.
+    scale: float = 0.0
 
     def __len__(self) -> int:
         return len(self.mean)
 
     def __getitem__(self, which: slice | Array) -> "Scores":
-        return Scores(self.batch[which], self.mean[which], self.std[which])
+        return Scores(self.batch[which], self.mean[which], self.std[which], self.scale)
 
     @property
     def subset(self) -> Array:
@@ -39,7 +48,8 @@ class Scores:
 
     def best(self) -> "Scores":
         """Keep the highest score, and of equals the smallest subset, then the first."""
-        (equals,) = (self.mean >= np.fmax.reduce(self.mean) - TIE).nonzero()
+        top = np.fmax.reduce(self.mean)
+        (equals,) = (self.mean >= top - tie_margin(top, self.scale)).nonzero()
         index = equals[self.batch.sizes()[equals].argmin()] if len(equals) else 0
         return self[index : index + 1]
 
@@ -48,7 +58,8 @@ class Scores:
         losses = -np.fmax(self.mean, -np.inf)
         order, tiers = losses.argsort(), np.zeros(len(self), dtype=np.intp)
         ascending = losses[order]
-        tiers[order[1:]] = (ascending[1:] > ascending[:-1] + TIE).cumsum()
+        equal_up_to = ascending + tie_margin(ascending, self.scale)
+        tiers[order[1:]] = (ascending[1:] > equal_up_to[:-1]).cumsum()
         return np.lexsort((self.batch.sizes(), tiers, np.isnan(self.mean)))
 
     def beats(self, other: "Scores") -> bool:
@@ -56,9 +67,13 @@ class Scores:
         ours, theirs = self.score, other.score
         if math.isnan(theirs):
             return not math.isnan(ours)
-        if abs(ours - theirs) <= TIE:
-            return len(self.subset) < len(other.subset)
-        return ours > theirs
+        if self.exceeds(theirs) or other.exceeds(ours) or math.isnan(ours):
+            return ours > theirs
+        return len(self.subset) < len(other.subset)
+
+    def exceeds(self, score: float) -> bool:
+        """Tell whether the first subset scores higher than `score`, beyond a tie."""
+        return bool(self.score - tie_margin(self.score, self.scale) > score)
 
 
 def best_of(candidates: Iterable[Scores]) -> Scores | None:

@@ -1,5 +1,6 @@
 """Reading the ``estimator``, ``scoring`` and ``random_state`` parameters."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -8,29 +9,15 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state, get_tags
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_whole, require
-from sdsel.core.tables import as_numbers
-from sdsel.core.types import Estimator, Seed, Table
-from sdsel.engines.recipes import is_flat, split_scalers
+from sdsel.core.routing import request_of
+from sdsel.core.types import Estimator, Seed
+from sdsel.engines.problem import Problem
 
-
-def score_attributes(score: float, scoring: object) -> dict[str, float]:
-    """Return ``best_score_``, and ``best_error_`` where the score is an accuracy."""
-    error = {"best_error_": 1 - score} if scoring in ACCURACIES else {}
-    return {"best_score_": score, **error}
-
-
-def describe_measure(estimator: Estimator, scoring: object) -> str:
-    """Name a score for a summary or an axis, such as "1-NN error"."""
-    model = _final_step(estimator)
-    name = type(model).__name__
-    if isinstance(model, KNeighborsClassifier):
-        name = f"{model.n_neighbors}-NN"
-    measure = scoring if isinstance(scoring, str) else "score"
-    return f"{name} {'error' if scoring in ACCURACIES else measure}"
+#: With more times the rows of the other class, most models predict only the larger.
+_IMBALANCE = 4
 
 
 def resolve_estimator(estimator: Estimator, random_state: Seed) -> Estimator:
@@ -41,24 +28,49 @@ def resolve_estimator(estimator: Estimator, random_state: Seed) -> Estimator:
     if estimator is None:
         return KNeighborsClassifier(n_neighbors=1)
     estimator = clone(estimator)
-    may_draw = hasattr(estimator, "random_state") or not is_flat(estimator)
-    if random_state is None or not may_draw:
-        return estimator
     unseeded = [
         name
         for name, value in estimator.get_params().items()
         if value is None and name.rpartition("__")[2] == "random_state"
     ]
-    if unseeded:
+    if unseeded and random_state is not None:
         estimator.set_params(**dict.fromkeys(unseeded, draw_seed(random_state)))
     return estimator
 
 
-def resolve_scoring(scoring: Any, estimator: Estimator) -> Any:
-    """Return the scoring given, or else balanced accuracy or R²."""
-    if scoring is not None:
-        return scoring
-    return "balanced_accuracy" if is_classifier(estimator) else "r2"
+def default_scoring(problem: Problem, given: Estimator) -> str | None:
+    """Return the scorer for ``scoring=None``, or None for the estimator's ``score``.
+
+    `given` is the user's ``estimator`` parameter.
+    """
+    if problem.classes is None or problem.rows.truth is None:
+        if is_classifier(problem.estimator):
+            return "accuracy"  # of several labels at once
+        return "r2" if is_regressor(problem.estimator) else None
+    counts = np.bincount(problem.rows.truth)
+    ranks = hasattr(given, "decision_function") or hasattr(given, "predict_proba")
+    rare = len(problem.classes) == 2 and counts.max() > _IMBALANCE * counts.min()
+    if ranks and rare and problem.has_every_class_everywhere():
+        return "roc_auc"
+    return "balanced_accuracy"
+
+
+def name_scoring(problem: Problem) -> str:
+    """Name a problem's scorer or criterion, for ``scoring_``."""
+    scoring = problem.scoring if problem.criterion is None else problem.criterion
+    return "score" if scoring is None else getattr(scoring, "__name__", str(scoring))
+
+
+def describe_measure(problem: Problem) -> str:
+    """Name a score for a summary or an axis, such as "1-NN error"."""
+    if problem.criterion is not None:
+        return "criterion" if callable(problem.criterion) else str(problem.criterion)
+    model, scoring = final_step(problem.estimator), problem.scoring
+    name = type(model).__name__
+    if isinstance(model, KNeighborsClassifier):
+        name = f"{model.n_neighbors}-NN"
+    measure = scoring if isinstance(scoring, str) else "score"
+    return f"{name} {'error' if scoring in ACCURACIES else measure}"
 
 
 def follows_weights(estimator: Estimator, scoring: Any) -> bool:
@@ -66,15 +78,11 @@ def follows_weights(estimator: Estimator, scoring: Any) -> bool:
 
     It does if it takes them, unless the estimator has declined them for ``score``.
     """
-    if not isinstance(scoring, str):
+    if callable(scoring):
         return False
-    takes = (
-        "sample_weight" in get_routing_for_object(get_scorer(scoring)).score.requests
-    )
-    requests = getattr(get_routing_for_object(_final_step(estimator)), "score", None)
-    return takes and (
-        requests is None or requests.requests.get("sample_weight") is not False
-    )
+    parts = [final_step(estimator)]
+    parts += [get_scorer(scoring)] if scoring in get_scorer_names() else []
+    return all(request_of(p, "score", "sample_weight") is not False for p in parts)
 
 
 def draw_seed(random_state: Seed) -> int:
@@ -89,10 +97,8 @@ def check_settings(
 ) -> None:
     """Refuse bad values of the parameters that many estimators share."""
     if estimator is not None:
-        _require_predictor(estimator)
-    named = isinstance(scoring, str) and scoring in get_scorer_names()
-    expected = "a callable or one of sklearn.metrics.get_scorer_names()"
-    require(scoring is None or named or callable(scoring), "scoring", expected, scoring)
+        _require_estimator(estimator, scoring)
+    _require_scorer(scoring)
     valid = (
         random_state is None
         or isinstance(random_state, np.random.RandomState)
@@ -104,47 +110,49 @@ def check_settings(
     require(valid, "n_jobs", "None or a whole number other than 0", n_jobs)
 
 
-def takes_nan(estimator: Estimator) -> bool:
-    """Tell whether missing values are left to the estimator."""
-    return _prepares_its_input(estimator) or (
-        estimator is not None
-        and get_tags(split_scalers(estimator)[1]).input_tags.allow_nan
-    )
+def final_step(estimator: Estimator) -> Estimator:
+    """Return a pipeline's model, or else the estimator itself."""
+    return final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
-def read_for(estimator: Estimator, X: Table) -> Table:
-    """Convert a checked table to numbers, unless the estimator does that itself."""
-    if _prepares_its_input(estimator):
-        return X
-    return as_numbers(X, finite=not takes_nan(estimator), keep_sparse=True)
+def _require_scorer(scoring: Any) -> None:
+    named = isinstance(scoring, str) and scoring in get_scorer_names()
+    expected = "a callable or one of sklearn.metrics.get_scorer_names()"
+    require(scoring is None or named or callable(scoring), "scoring", expected, scoring)
+    if inspect.isfunction(scoring):
+        try:
+            inspect.signature(scoring).bind_partial("estimator", "X", "y")
+        except TypeError:
+            if not {"y_true", "y1", "labels_true"} & {
+                *inspect.signature(scoring).parameters
+            }:
+                return  # perhaps ``f(estimator, X)``, for a model that needs no y
+            raise ValueError(
+                f"scoring={scoring.__name__} is a metric, but a scorer is needed. Pass "
+                f"sklearn.metrics.make_scorer({scoring.__name__}), or a scorer's name."
+            ) from None
 
 
-def _require_predictor(estimator: Estimator) -> None:
-    """Refuse anything but an instance of a classifier or a regressor."""
+def _require_estimator(estimator: Estimator, scoring: Any) -> None:
+    """Refuse anything but an instance of an estimator that can be scored on columns."""
     tagged = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
-    if tagged and (is_classifier(estimator) or is_regressor(estimator)):
-        return
-    hint = ""
-    if type(_final_step(estimator)).__name__ == "LDA":
-        hint = (
-            " sdsel.LDA is a projection; the classifier is "
-            "sklearn.discriminant_analysis.LinearDiscriminantAnalysis."
+    if not tagged or not (
+        scoring is not None
+        or hasattr(estimator, "score")
+        or hasattr(estimator, "predict")
+    ):
+        hint = ""
+        if type(final_step(estimator)).__name__ == "LDA":
+            hint = (
+                " sdsel.LDA is a projection; the classifier is "
+                "sklearn.discriminant_analysis.LinearDiscriminantAnalysis."
+            )
+        raise ValueError(
+            "estimator must be a scikit-learn classifier, regressor or pipeline, or "
+            f"another estimator that can be scored, got {estimator!r}.{hint}"
         )
-    raise ValueError(
-        "estimator must be a scikit-learn classifier, regressor or pipeline, got "
-        f"{estimator!r}.{hint}"
-    )
-
-
-def _prepares_its_input(estimator: Estimator) -> bool:
-    """Tell whether an estimator has steps that may take text, NaN or named columns."""
-    if estimator is None:
-        return False
-    _, model = split_scalers(estimator)
-    return not is_flat(model) and any(
-        isinstance(part, Pipeline) for part in (model, *model.get_params().values())
-    )
-
-
-def _final_step(estimator: Estimator) -> Estimator:
-    return _final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+    if get_tags(estimator).input_tags.pairwise:
+        raise ValueError(
+            f"{estimator!r} takes a precomputed matrix of pairs of rows, whose columns "
+            "are not features. Give it a kernel or metric that it computes itself."
+        )

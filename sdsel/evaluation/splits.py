@@ -1,7 +1,8 @@
-"""Turning the ``cv`` parameter into one checked list of splits."""
+"""Completing a problem from the ``cv`` and ``scoring`` parameters."""
 
 import copy
 from collections.abc import Iterable, Sized
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,26 +18,76 @@ from sklearn.utils.validation import has_fit_parameter
 
 from sdsel.core.messages import listing
 from sdsel.core.parameters import is_whole, require
-from sdsel.core.targets import read_groups
 from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.engines.folds import LeaveOneOutSplits, Split
-from sdsel.evaluation.holdout import HoldOut
+from sdsel.engines.problem import LeaveOneOutSplits, Problem, Split
+from sdsel.evaluation.copies import warn_of_divided_copies
+from sdsel.evaluation.holdout import HoldOut, with_enough_repeats
+from sdsel.evaluation.inputs import Inputs
+from sdsel.evaluation.settings import default_scoring, follows_weights
 
 
-def draw_splits(
-    cv: Any, X: Table, y: Array, groups: Any, *, classify: bool, random_state: Seed
+def with_splits(
+    problem: Problem,
+    inputs: Inputs,
+    cv: Any,
+    random_state: Seed,
+    *,
+    validation_fraction: float = 0.25,
+    need_spread: bool = False,
+) -> Problem:
+    """Add the splits that `cv` or ``X_val`` ask for. None is ``HoldOut``."""
+    _require_routed_groups(problem)
+    if inputs.X_val is not None:
+        if cv is not None:
+            raise ValueError(
+                "X_val replaces the splits, so give X_val or cv, not both."
+            )
+        split = np.arange(len(problem.rows)), np.arange(len(problem.held))
+        return problem.resample([split])
+    cv = HoldOut(validation_fraction) if cv is None else cv
+    splits = _draw_splits(cv, inputs.X, problem, random_state, need_spread)
+    if not isinstance(cv, HoldOut):
+        codes = None if problem.classes is None else problem.rows.truth
+        warn_of_divided_copies(inputs.X, codes, problem.classes, splits)
+    return problem.resample(splits)
+
+
+def with_scoring(
+    problem: Problem, inputs: Inputs, scoring: Any, estimator: Estimator
+) -> Problem:
+    """Add the scorer and its metadata. `estimator` is the user's parameter."""
+    scoring = default_scoring(problem, estimator) if scoring is None else scoring
+    params, weights = dict(inputs.score_params), inputs.params.get("sample_weight")
+    if inputs.X_val is not None:
+        # What the estimator is trained with belongs to the rows of X.
+        trained_with = [id(value) for value in inputs.fit_params.values()]
+        params = {n: v for n, v in params.items() if id(v) not in trained_with}
+    elif weights is not None and follows_weights(problem.estimator, scoring):
+        params["sample_weight"] = weights
+    held = replace(problem.held, score_params=params)
+    rows = held if problem.rows is problem.held else problem.rows
+    return replace(problem, rows=rows, held=held, scoring=scoring)
+
+
+def _draw_splits(
+    cv: Any, X: Table, problem: Problem, random_state: Seed, need_spread: bool
 ) -> list[Split] | LeaveOneOutSplits:
     """Draw the splits once, and check that none is empty or divides a group."""
-    groups = read_groups(groups, len(y))
+    groups, n_rows, classes = problem.groups, len(problem.rows), problem.classes
+    y = problem.rows.y if classes is None else classes[problem.rows.truth]
     if is_splitter(cv) or is_whole(cv):
-        splitter = _splitter(cv, y, groups is not None, classify, random_state)
+        splitter = _splitter(
+            cv, y, groups is not None, classes is not None, random_state
+        )
+        if need_spread and isinstance(splitter, HoldOut):
+            splitter = with_enough_repeats(splitter, X, y)
         if groups is not None and _ignores_groups(splitter):
             raise ValueError(
                 f"groups were given, but cv={splitter!r} would ignore them. Use "
                 "HoldOut, a fold count or a group splitter such as GroupKFold."
             )
         if type(splitter) is LeaveOneOut:
-            return LeaveOneOutSplits(len(y))
+            return LeaveOneOutSplits(n_rows)
         cv = splitter.split(X, y) if groups is None else splitter.split(X, y, groups)
     valid = isinstance(cv, Iterable) and not isinstance(cv, str)
     require(valid, "cv", "a fold count, a splitter or an iterable of splits", cv)
@@ -46,7 +97,7 @@ def draw_splits(
             "cv must list (train, validation) pairs, even if there is one."
         )
     splits = [
-        (_positions(train, len(y), "training"), _positions(held, len(y), "validation"))
+        (_positions(train, n_rows, "training"), _positions(held, n_rows, "validation"))
         for train, held in pairs
     ]
     if not splits:
@@ -69,6 +120,24 @@ def takes_groups(estimator: Estimator) -> bool:
     return bool(
         has_fit_parameter(estimator, "groups") or splitter.consumes("split", ["groups"])
     )
+
+
+def _require_routed_groups(problem: Problem) -> None:
+    """Refuse an estimator whose own splitter would miss the groups that it needs."""
+    if "groups" in problem.rows.fit_params:
+        return
+    for name, cv in problem.estimator.get_params().items():
+        if (
+            name.rpartition("__")[2] == "cv"
+            and is_splitter(cv)
+            and not isinstance(cv, HoldOut)
+        ):
+            if get_routing_for_object(cv).consumes("split", ["groups"]):
+                raise ValueError(
+                    f"The estimator's own {name}={cv!r} needs groups, which reach it "
+                    "only through metadata routing. Pass groups to fit, after "
+                    "sklearn.set_config(enable_metadata_routing=True)."
+                )
 
 
 def _splitter(

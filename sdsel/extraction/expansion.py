@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import KW_ONLY, dataclass
 from itertools import combinations
 from typing import Any, Self
 
@@ -11,14 +10,13 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sdsel.core.base import Transformer, all_or_nothing
 from sdsel.core.limits import blocks
 from sdsel.core.parameters import require_count, require_flag
 from sdsel.core.tables import as_numbers
+from sdsel.core.transformer import Transformer, all_or_nothing
 from sdsel.core.types import Array, Table
 
 
-@dataclass(repr=False, eq=False)
 class PolynomialExpansion(Transformer):
     """Add the powers of each feature, and the product of each pair.
 
@@ -54,10 +52,16 @@ class PolynomialExpansion(Transformer):
     ['a', 'b', 'a^2', 'b^2', 'a^3', 'b^3', 'a*b']
     """
 
-    degree: int = 2
-    _: KW_ONLY
-    products: bool = True
-    max_output_features: int = 100_000
+    def __init__(
+        self,
+        degree: int = 2,
+        *,
+        products: bool = True,
+        max_output_features: int = 100_000,
+    ) -> None:
+        self.degree = degree
+        self.products = products
+        self.max_output_features = max_output_features
 
     @all_or_nothing
     def fit(self, X: Table, y: Any = None) -> Self:

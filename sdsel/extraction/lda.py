@@ -1,19 +1,19 @@
 """Fisher's linear discriminants, as a projection."""
 
-from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from sdsel.core.base import all_or_nothing
 from sdsel.core.linalg import centred_blocks, leading_signs, sums_of_squares
 from sdsel.core.parameters import is_real, require, require_count
 from sdsel.core.tables import as_numbers
 from sdsel.core.targets import encode_classes, read_targets
+from sdsel.core.transformer import all_or_nothing
 from sdsel.core.types import Array, Table
-from sdsel.extraction.base import Projection
+from sdsel.evaluation.suspects import warn_of_misaligned_index
+from sdsel.extraction.projection import Projection
 from sdsel.extraction.spectrum import Spectrum, decompose
 
 #: The least within-class share of a direction's scatter. It keeps the weight of a
@@ -21,7 +21,6 @@ from sdsel.extraction.spectrum import Spectrum, decompose
 _FLOOR = 1e-6
 
 
-@dataclass(repr=False, eq=False)
 class LDA(Projection):
     """Project onto the directions that best separate the classes.
 
@@ -77,10 +76,16 @@ class LDA(Projection):
     array([0.9912, 0.0088])
     """
 
-    n_components: int | None = None
-    _: KW_ONLY
-    shrinkage: float | str | None = "auto"
-    priors: Any = None
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        shrinkage: float | str | None = "auto",
+        priors: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.shrinkage = shrinkage
+        self.priors = priors
 
     @all_or_nothing
     def fit(self, X: Table, y: Any) -> Self:
@@ -113,6 +118,7 @@ class LDA(Projection):
         self.classes_, codes = encode_classes(
             read_targets(y, len(X)), suspect_counts=True
         )
+        warn_of_misaligned_index(table, y)
         counts = np.bincount(codes)
         priors = self._read_priors(counts)
         spectrum = decompose(table, X, standardise=True)

@@ -1,19 +1,18 @@
 """Principal component analysis."""
 
-from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sdsel.core.base import all_or_nothing
 from sdsel.core.linalg import leading_signs
 from sdsel.core.messages import listing, percent
 from sdsel.core.parameters import is_share, is_whole, require, require_flag
 from sdsel.core.tables import as_numbers, as_table, column_labels
+from sdsel.core.transformer import all_or_nothing
 from sdsel.core.types import Array, Table
-from sdsel.extraction.base import Projection
+from sdsel.extraction.projection import Projection
 from sdsel.extraction.spectrum import Spectrum, decompose
 
 #: A share of the variance that falls short by this much is reached.
@@ -51,7 +50,7 @@ class PrincipalComponents(Projection):
         scores = X * np.sqrt(self.explained_variance_) if self.whiten else X
         return np.asarray(scores @ self.components_ + self.mean_, dtype=X.dtype)
 
-    def _keep(self, spectrum: Spectrum, count: int, n_rows: int) -> None:
+    def _keep_components(self, spectrum: Spectrum, count: int, n_rows: int) -> None:
         spectrum.warn_of_lost_columns()
         axes, squares = spectrum.axes[:count], spectrum.squares[:count]
         self.mean_, self.n_components_ = spectrum.mean, count
@@ -68,7 +67,6 @@ class PrincipalComponents(Projection):
         return f"{self.n_components_}, {percent(self.preserved_variance_)} of variance"
 
 
-@dataclass(repr=False, eq=False)
 class PCA(PrincipalComponents):
     """Project onto the directions of largest variance.
 
@@ -115,9 +113,11 @@ class PCA(PrincipalComponents):
     'PCA 64 -> 29, 95% of variance'
     """
 
-    n_components: float | None = None
-    _: KW_ONLY
-    whiten: bool = False
+    def __init__(
+        self, n_components: float | None = None, *, whiten: bool = False
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
 
     @all_or_nothing
     def fit(self, X: Table, y: Any = None) -> Self:
@@ -148,7 +148,7 @@ class PCA(PrincipalComponents):
                 f"n_components={size}, but X has only {rank} direction(s) of variance, "
                 f"in {X.shape[0]} sample(s) of {X.shape[1]} feature(s)."
             )
-        self._keep(spectrum, rank, X.shape[0])
+        self._keep_components(spectrum, rank, X.shape[0])
         return self
 
 

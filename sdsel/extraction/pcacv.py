@@ -1,32 +1,38 @@
 """PCA whose size is chosen by an estimator's validation score."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
-from sdsel.core.base import all_or_nothing
-from sdsel.core.batches import Prefixes
+from sdsel.core.batches import NOTHING, Prefixes
+from sdsel.core.column_map import ColumnMap
 from sdsel.core.linalg import leading_signs, project
 from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_whole, require, require_flag
 from sdsel.core.tables import as_numbers
-from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.engines.choose import choose_engine
-from sdsel.engines.folds import Folds
-from sdsel.evaluation.callbacks import Tasks, tears_down_callbacks
-from sdsel.evaluation.objective import open_objective
-from sdsel.evaluation.settings import describe_measure, score_attributes
-from sdsel.evaluation.units import Units
-from sdsel.evaluation.validated import Validated
+from sdsel.core.types import Array, Estimator, Seed
+from sdsel.engines.problem import Problem
+from sdsel.evaluation.inputs import Inputs, problem_on
+from sdsel.evaluation.objective import Objective
+from sdsel.evaluation.scores import Scores
 from sdsel.extraction.pca import PrincipalComponents, count_components, is_size
-from sdsel.extraction.spectrum import decompose
+from sdsel.extraction.spectrum import Spectrum, decompose
+from sdsel.search.estimator import Scoring, SearchEstimator
+from sdsel.search.run import Plan, Run
+from sdsel.search.space import Search, Space, Step
 
 
-@dataclass(repr=False, eq=False)
-class PCACV(PrincipalComponents, Validated):
+@dataclass(frozen=True, kw_only=True)
+class _ComponentPlan(Plan):
+    """A plan whose features are each split's components, and the axes of all rows."""
+
+    spectrum: Spectrum
+
+
+class PCACV(PrincipalComponents, SearchEstimator):
     """PCA with the number of components that gives the best validation score.
 
     Each split's projection is learned from its training rows alone. The final one is
@@ -43,16 +49,54 @@ class PCACV(PrincipalComponents, Validated):
         Whether to scale each output to unit variance, also while judging.
     cv : int, splitter or iterable of splits, default=None
         None is ``HoldOut(0.5)``.
-    scoring, parsimony, random_state, n_jobs, verbose : optional
-        As for :class:`ForwardSelector`.
+    scoring : str or callable, default=None
+        A scikit-learn scorer. None is balanced accuracy, R² for a regressor, or ROC AUC
+        if a given classifier faces two classes of over 4 to 1.
+    parsimony : float or "1se", default=0.0
+        Return the fewest components within this much of the best score. "1se" is one
+        standard error over the splits.
+    engine : {"auto", "refit"}, default="auto"
+        "auto" uses a fast engine if there is one. "refit" fits the whole estimator on
+        every subset.
+    max_time : float, default=None
+        Stop after this many seconds, with a warning, and keep the best so far.
+    random_state : int, RandomState or None, default=None
+        Seeds the search, and any part of it that has no seed.
+    n_jobs : int, default=None
+        Threads for a fast engine, or joblib workers for refits. The result does not
+        depend on it.
+    verbose : int, default=0
+        1 shows a progress bar, and the reason if subsets have to be refitted.
 
     Attributes
     ----------
     history_ : dict
         For each size tried: ``n_components``, ``preserved_variance``, ``score``,
         ``std`` and, for accuracies, ``error``.
-    best_score_, best_error_, engine_
-        As for :class:`ForwardSelector`. The other attributes are those of :class:`PCA`.
+    best_score_ : float
+        The validation score of the chosen size.
+    best_error_ : float
+        One minus that score. Only for accuracy and balanced accuracy.
+    scoring_ : str
+        The name of the scorer.
+    engine_ : str
+        The fast engine that scored the sizes, or "refit".
+    components_ : ndarray of shape (n_components, n_features)
+        The directions. The largest loading of each is positive.
+    mean_ : ndarray of shape (n_features,)
+        The mean that is subtracted first.
+    n_components_ : int
+        The number of components.
+    explained_variance_ : ndarray of shape (n_components,)
+        The variance along each, with the divisor ``n_samples - 1``.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        The same as a share of the total.
+    preserved_variance_ : float
+        The sum of those shares.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if those were all strings.
 
     Examples
     --------
@@ -65,95 +109,52 @@ class PCACV(PrincipalComponents, Validated):
     'PCACV 64 -> 20, 89% of variance, LinearDiscriminantAnalysis error 0.062'
     """
 
-    estimator: Estimator = None
-    _: KW_ONLY
-    sizes: Iterable[float] | float | None = None
-    whiten: bool = False
-    scoring: str | Callable[..., Any] | None = None
-    cv: Any = None
-    parsimony: float | str = 0.0
-    random_state: Seed = None
-    n_jobs: int | None = None
-    verbose: int = 0
-
     _validation_fraction: ClassVar[float] = 0.5
 
-    @tears_down_callbacks
-    @all_or_nothing
-    def fit(
+    def __init__(
         self,
-        X: Table,
-        y: Any,
+        estimator: Estimator = None,
         *,
-        X_val: Table = None,
-        y_val: Any = None,
-        groups: Any = None,
-        **params: Any,
-    ) -> Self:
-        """Choose the number of components, and find them.
+        sizes: Iterable[float] | float | None = None,
+        whiten: bool = False,
+        scoring: Scoring = None,
+        cv: Any = None,
+        parsimony: float | str = 0.0,
+        engine: str = "auto",
+        max_time: float | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.sizes = sizes
+        self.whiten = whiten
+        self.scoring = scoring
+        self.cv = cv
+        self.parsimony = parsimony
+        self.engine = engine
+        self.max_time = max_time
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
-        Parameters
-        ----------
-        X, y, X_val, y_val, groups, **params
-            As for :meth:`ForwardSelector.fit`.
-
-        Returns
-        -------
-        self
-            The fitted transformer.
-        """
-        self._check_parameters()
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         require_flag(self.whiten, "whiten")
-        asked = self._read_sizes()
-        tasks = Tasks(self, X, y)
-        table = self._learn_columns(X)
-        X = self._read_numbers(table)
-        job = self._make_job(X, y, X_val, y_val, groups, params)
-        spectrum = decompose(table, X)
+
+    def _pose(self, inputs: Inputs) -> Problem:
+        tables = list(map(as_numbers, inputs.tables))
+        problem = problem_on(tables, inputs, self.estimator, self.random_state)
+        return self._with_validation(problem, inputs)
+
+    def _plan(self, problem: Problem, inputs: Inputs) -> Plan:
+        """Learn each split's projection, and find the sizes that all of them have."""
+        asked, spectrum = self._read_sizes(), decompose(inputs.X, problem.rows.X)
         shares = spectrum.squares / spectrum.total
-        folds, sizes = self._project(table, job.folds, asked, shares)
-
-        engine, order = choose_engine(replace(job, folds=folds)), np.arange(sizes[-1])
-        with open_objective(engine, Units(order), self, tasks) as objective:
-            objective.progress.expect(len(sizes))
-            scores = objective.score(Prefixes(order, sizes))
-            best = objective.choose(range(sizes[-1] + 1), self.parsimony)
-            if best is None:
-                objective.raise_failure()
-
-        self._keep(spectrum, len(best.subset), len(X))
-        self.engine_ = engine.name
-        self._measure_ = describe_measure(job.estimator, job.scoring)
-        self.__dict__.update(score_attributes(best.score, job.scoring))
-        self.history_ = {
-            "n_components": sizes,
-            "preserved_variance": np.cumsum(shares)[sizes - 1].clip(max=1),
-            "score": scores.mean,
-            "std": scores.std,
-            **({"error": 1 - scores.mean} if job.scoring in ACCURACIES else {}),
-        }
-        tasks.end()
-        return self
-
-    def _read_numbers(self, X: Table) -> Table:
-        return as_numbers(X)
-
-    def _read_sizes(self) -> list[Any] | None:
-        if self.sizes is None:
-            return None
-        sizes = list(self.sizes) if isinstance(self.sizes, Iterable) else [self.sizes]
-        expected = "None, or positive counts and shares in (0, 1]"
-        require(sizes and all(map(is_size, sizes)), "sizes", expected, self.sizes)
-        return sizes
-
-    def _project(
-        self, table: Table, folds: Folds, asked: list[Any] | None, shares: Array
-    ) -> tuple[Folds, Array]:
-        """Learn each fold's projection, and find the sizes that all of them have."""
         counts = [count_components(size, shares) for size in asked or [None]]
         rank, projections = len(shares), []
-        for train, _ in folds.splits:
-            own = decompose(table, folds.rows.X[train], lambda _: max(counts))
+        for train, _ in problem.splits:
+            own = decompose(inputs.X, problem.rows.X[train], lambda _: max(counts))
             rank = min(rank, len(own.squares))
             scale = np.sqrt((len(train) - 1) / own.squares) if self.whiten else 1.0
             weights = own.axes.T * (scale * leading_signs(own.axes))
@@ -166,10 +167,46 @@ class PCACV(PrincipalComponents, Validated):
                 f"{self.n_features_in_} feature(s)."
             )
         sizes = np.unique(np.minimum(counts, rank)) if asked else np.arange(1, rank + 1)
-        return replace(folds, projections=projections), sizes
+        components = ColumnMap.identity(sizes[-1])
+        return _ComponentPlan(
+            replace(problem, features=components, projections=projections),
+            Space(len(components), NOTHING, range(sizes[0], sizes[-1] + 1)),
+            inputs.X,
+            components,
+            sizes,
+            spectrum=spectrum,
+        )
+
+    def _search(self, objective: Objective, space: Space, start: Array) -> Search:
+        """Score the leading components at each of the sizes in `start`."""
+        objective.progress.expect(len(start))
+        yield Step("prefixes", objective.score(Prefixes(np.arange(start[-1]), start)))
+
+    def _keep(self, run: Run, best: Scores) -> None:
+        super()._keep(run, best)
+        assert isinstance(run.plan, _ComponentPlan)
+        spectrum, (scores,) = run.plan.spectrum, run.objective.evaluations
+        self._keep_components(spectrum, len(best.subset), len(run.plan.problem.rows))
+        shares, sizes = spectrum.squares / spectrum.total, scores.batch.items
+        self.history_ = {
+            "n_components": sizes,
+            "preserved_variance": np.cumsum(shares)[sizes - 1].clip(max=1),
+            "score": scores.mean,
+            "std": scores.std,
+        }
+        if run.plan.problem.scoring in ACCURACIES:
+            self.history_["error"] = 1 - scores.mean
+
+    def _read_sizes(self) -> list[Any] | None:
+        if self.sizes is None:
+            return None
+        sizes = list(self.sizes) if isinstance(self.sizes, Iterable) else [self.sizes]
+        expected = "None, or positive counts and shares in (0, 1]"
+        require(sizes and all(map(is_size, sizes)), "sizes", expected, self.sizes)
+        return sizes
 
     def _outcome(self) -> str:
-        return f"{PrincipalComponents._outcome(self)}, {Validated._outcome(self)}"
+        return f"{PrincipalComponents._outcome(self)}, {SearchEstimator._outcome(self)}"
 
 
 def _project_exactly(mean: Array, weights: Array, X: Array) -> Array:

@@ -6,32 +6,30 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import parallel_config
-from sklearn.base import clone, is_classifier
-from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import PredefinedSplit
+from sklearn.model_selection import TimeSeriesSplit
 
 from sdsel.core.batches import Subsets
+from sdsel.core.column_map import ColumnMap
 from sdsel.core.linalg import project
 from sdsel.core.metrics import ACCURACIES
-from sdsel.core.parameters import is_whole
-from sdsel.core.tables import as_table, column_labels, take_rows
-from sdsel.core.targets import read_groups
+from sdsel.core.tables import as_numbers, as_table, column_labels
 from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.engines.base import Job
-from sdsel.engines.choose import choose_engine
-from sdsel.engines.folds import Folds
-from sdsel.engines.workers import Workers
-from sdsel.evaluation.rows import read_rows
+from sdsel.engines.choose import choose_scorer
+from sdsel.engines.problem import Problem
+from sdsel.evaluation.copies import shuffled_folds
+from sdsel.evaluation.inputs import Inputs, read_problem
+from sdsel.evaluation.resampling import (
+    Resampling,
+    measure_stability,
+    require_refittable,
+)
 from sdsel.evaluation.settings import (
     check_settings,
     describe_measure,
-    read_for,
     resolve_estimator,
-    resolve_scoring,
 )
-from sdsel.evaluation.splits import draw_splits, is_splitter, takes_groups
-from sdsel.extraction.base import Projection
+from sdsel.evaluation.splits import with_scoring, with_splits
+from sdsel.extraction.projection import Projection
 from sdsel.inspection.assessment import Assessment
 
 
@@ -41,7 +39,7 @@ def assess(
     y: Any,
     *,
     estimator: Estimator = None,
-    cv: Any = 5,
+    cv: Any = None,
     scoring: Any = None,
     groups: Any = None,
     random_state: Seed = None,
@@ -63,14 +61,17 @@ def assess(
         Class labels or targets.
     estimator : classifier, regressor or pipeline, default=None
         Scores the outer folds. None is the selector's own, or else 1-NN.
-    cv : int, splitter or iterable of splits, default=5
-        The outer folds. As in scikit-learn, a count does not shuffle the rows.
+    cv : int, splitter or iterable of splits, default=None
+        The outer folds. None is five shuffled folds that keep copies of a row together,
+        or the selector's own ``TimeSeriesSplit``. As in scikit-learn, a count does not
+        shuffle the rows.
     scoring : str or callable, default=None
-        None is the selector's own, or else balanced accuracy or R².
+        None is the selector's own, or else the default of the selectors.
     groups : array-like of shape (n_samples,), optional
         Rows of one group stay on one side, in the outer and the inner splits.
     random_state : int, RandomState or None, default=None
-        Seeds a selector, estimator or ``HoldOut`` that has no seed.
+        Seeds the default folds, and a selector, estimator or ``HoldOut`` that
+        has no seed.
     n_jobs : int, default=None
         joblib workers for the outer folds.
 
@@ -101,39 +102,32 @@ def assess(
     estimator = own[0] if estimator is None else estimator
     scoring = own[1] if scoring is None else scoring
     check_settings(estimator, scoring, random_state, n_jobs)
-    X = as_table(X)
-    model = resolve_estimator(estimator, random_state)
-    scoring, classify = resolve_scoring(scoring, model), is_classifier(model)
+    inputs = Inputs(X := as_table(X), y, groups=groups)
     try:
-        data = read_for(estimator, X)
+        problem = read_problem(inputs, estimator, random_state)
     except ValueError as error:
-        error.add_note(
-            "assess compares with all columns, so do that before calling it."
-        )
+        error.add_note("assess compares with all columns, so it needs them all usable.")
         raise
-    rows, _, classes = read_rows(
-        data, y, classify=classify, suspect_counts=estimator is None
-    )
-    groups = read_groups(groups, len(rows))
-    splits = draw_splits(
-        cv, X, rows.y, groups, classify=classify, random_state=random_state
-    )
-    folds = Folds(rows, rows, splits, classes)
-    if folds.pooled:
+    if cv is None and isinstance(getattr(selector, "cv", None), TimeSeriesSplit):
+        cv = selector.cv
+    if cv is None:
+        classify, target = problem.classes is not None, problem.rows.truth
+        cv = shuffled_folds(
+            X, target, groups, classify=classify, random_state=random_state
+        )
+    problem = with_splits(problem, inputs, cv, random_state)
+    problem = with_scoring(problem, inputs, scoring, estimator)
+    if problem.pooled:
         raise ValueError(
             "assess scores each outer fold alone, so cv must hold out more than one "
             "row."
         )
 
-    study = _Study(selector, X, groups, Job(model, scoring, folds, 1))
-    with closing(Workers(study, n_jobs)) as workers:
-        if workers.remote or workers.count > 1:
-            results = list(workers.map(_run_alone, range(len(folds))))
-        else:
-            results = [study.run(index) for index in range(len(folds))]
-
+    samples = [train for train, _ in problem.splits]
+    judge = _Judge(problem, X, getattr(selector, "engine", "auto"))
+    resampling = Resampling(selector, X, problem.rows.y, problem.groups, samples, judge)
     scores, baselines, claims, counts, supports = map(
-        np.array, zip(*results, strict=True)
+        np.array, zip(*resampling.run(n_jobs), strict=True)
     )
     selects = not isinstance(selector, Projection)
     names = column_labels(X) or [f"x{j}" for j in range(X.shape[1])]
@@ -143,13 +137,13 @@ def assess(
         selection_scores=claims,
         n_features=counts,
         frequency=supports.mean(axis=0) if selects else None,
-        stability=_stability(supports) if selects else np.nan,
+        stability=measure_stability(supports) if selects else np.nan,
         feature_names=np.array([str(name) for name in names], dtype=object),
-        measure=describe_measure(model, scoring),
-        is_accuracy=scoring in ACCURACIES,
+        measure=describe_measure(problem),
+        is_accuracy=problem.scoring in ACCURACIES,
         same_measure=same_measure,
         held_out_ratio=float(
-            np.mean([len(held) / len(train) for train, held in splits])
+            np.mean([len(held) / len(train) for train, held in problem.splits])
         ),
     )
 
@@ -163,27 +157,18 @@ class _Result(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Study:
-    selector: Estimator
-    #: As the user gave it, since the selector may refer to columns by name.
+class _Judge:
+    """Scores what a selector chose in one outer fold, and all features beside it."""
+
+    problem: Problem
     X: Table
-    groups: Array | None
-    job: Job
+    engine: str
 
-    def run(self, index: int) -> _Result:
-        train, _ = split = self.job.folds.splits[index]
-        fold = replace(self.job.folds, splits=[split])
-        selector, given = clone(self.selector), {}
-        if self.groups is not None and takes_groups(selector):
-            given["groups"] = self.groups[train]
-        selector.fit(take_rows(self.X, train), fold.rows.y[train], **given)
-
+    def __call__(self, selector: Estimator, index: int) -> _Result:
+        fold = self.problem.resample([self.problem.splits[index]])
         everything = np.arange(self.X.shape[1])
         if isinstance(selector, Projection):
-            projection = partial(
-                project, mean=selector.mean_, weights=selector._weights()
-            )
-            reduced, support = replace(fold, projections=[projection]), everything >= 0
+            reduced, support = self._projected(fold, selector), everything >= 0
             kept = np.arange(selector.n_components_)
         else:
             reduced, support = fold, selector.get_support()
@@ -196,18 +181,23 @@ class _Study:
             support,
         )
 
-    def _score(self, fold: Folds, columns: Array, *, required: bool) -> float:
-        with closing(choose_engine(replace(self.job, folds=fold))) as engine:
-            score = float(engine.score(Subsets.of([columns]))[0, 0])
+    def _projected(self, fold: Problem, projection: Projection) -> Problem:
+        rows = replace(fold.rows, X=as_numbers(self.X))
+        weights = projection._weights()
+        return replace(
+            fold,
+            rows=rows,
+            held=rows,
+            features=ColumnMap.identity(projection.n_components_),
+            projections=[partial(project, mean=projection.mean_, weights=weights)],
+        )
+
+    def _score(self, fold: Problem, features: Array, *, required: bool) -> float:
+        with closing(choose_scorer(fold, self.engine)) as scorer:
+            score = float(scorer.score(Subsets.of([features]))[0, 0])
             if required and np.isnan(score):
-                engine.explain(columns)
+                scorer.explain(features)
         return score
-
-
-def _run_alone(study: _Study, index: int) -> _Result:
-    """Run a fold on one core, as the other folds have the rest."""
-    with parallel_config(backend="sequential"):
-        return study.run(index)
 
 
 def _fresh_copy(selector: Estimator, random_state: Seed) -> Estimator:
@@ -217,27 +207,5 @@ def _fresh_copy(selector: Estimator, random_state: Seed) -> Estimator:
         raise ValueError(
             f"selector must be a feature selector or a PCACV, got {selector!r}."
         )
-    parts = selector, *selector.get_params().values()
-    if any(isinstance(part, FrozenEstimator) for part in parts):
-        raise ValueError(
-            "A frozen estimator cannot be refitted, so it may have seen every row. "
-            "Pass it unfrozen."
-        )
-    inner = getattr(selector, "cv", None)
-    if isinstance(inner, PredefinedSplit) or not (
-        inner is None or is_whole(inner) or is_splitter(inner)
-    ):
-        raise ValueError(
-            "The selector's cv lists rows of the whole data, which an outer fold does "
-            "not have. Give it a splitter or a fold count."
-        )
+    require_refittable(selector)
     return resolve_estimator(selector, random_state)
-
-
-def _stability(supports: Array) -> float:
-    """Return the index of Nogueira, Sechidis and Brown (2018)."""
-    if len(supports) < 2:
-        return np.nan
-    share = supports.mean()
-    disagreement = supports.var(axis=0, ddof=1).mean()
-    return float(1 - disagreement / (share * (1 - share))) if disagreement else 1.0

@@ -30,7 +30,9 @@ def genetic(
     population = draw_masks(space, population_size, random)
     yield from begin(objective, start)
     if len(start):
-        population[-1:] = _resize(as_masks(start[None], space.n_units), space, random)
+        population[-1:] = _resize(
+            as_masks(start[None], space.n_features), space, random
+        )
     scores = objective.score(Subsets.from_masks(population))
     if not len(start):
         yield Step("random", scores.best())
@@ -46,26 +48,26 @@ def genetic(
 def _breed(
     ranked: Array, count: int, space: Space, random: np.random.Generator
 ) -> Array:
-    """Cross pairs of parents unit by unit, then flip one unit on average."""
+    """Cross pairs of parents feature by feature, then flip one feature on average."""
     entrants = random.integers(len(ranked), size=(_TOURNAMENT, 2, count))
     mothers, fathers = ranked[entrants.min(axis=0)]
     # The whole part of a draw picks the parent, and its fraction the flip.
     draws = 2 * random.random(mothers.shape)
     paternal = draws >= 1
     children: Array = mothers ^ (paternal & (mothers ^ fathers))
-    children ^= draws - paternal < 1 / space.n_units
+    children ^= draws - paternal < 1 / space.n_features
     children[:, space.fixed] = True
     return children
 
 
 def _resize(masks: Array, space: Space, random: np.random.Generator) -> Array:
-    """Add or drop random units of the subsets whose size is not allowed."""
+    """Add or drop random features of the subsets whose size is not allowed."""
     sizes = masks.sum(axis=1)
     allowed = np.minimum(np.maximum(sizes, space.sizes[0]), space.sizes[-1])
     (wrong,) = (sizes != allowed).nonzero()
     if not len(wrong):
         return masks
-    # Fixed units rank first, then members, then the rest, each in random order.
+    # Fixed features rank first, then members, then the rest, each in random order.
     priority = masks[wrong] + random.random(masks[wrong].shape)
     priority[:, space.fixed] = 2
     masks[wrong] = np.argsort(np.argsort(-priority)) < allowed[wrong, None]

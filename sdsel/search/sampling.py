@@ -37,18 +37,18 @@ def draw_masks(space: Space, count: int, random: np.random.Generator) -> Array:
     """Draw `count` distinct subsets as boolean rows, or all if there are no more."""
     if space.count() <= count:
         batches = chain.from_iterable(_listing(space, size) for size in space.sizes)
-        return np.concatenate([as_masks(b.items, space.n_units) for b in batches])
+        return np.concatenate([as_masks(b.items, space.n_features) for b in batches])
     free, drawn = space.free, dict[bytes, None]()
     while len(drawn) < count:
         n_rows = min(count, 2 * (count - len(drawn))) + 8
         sizes = random.integers(space.sizes.start, space.sizes.stop, (n_rows, 1))
-        # The units with the lowest draws make a uniform choice of each size.
+        # The features with the lowest draws make a uniform choice of each size.
         draws = random.random((n_rows, len(free) + 1))
         draws[:, -1] = 1
         cuts = np.take_along_axis(np.sort(draws), sizes - len(space.fixed), axis=1)
-        masks = np.ones((n_rows, space.n_units), dtype=bool)
+        masks = np.ones((n_rows, space.n_features), dtype=bool)
         masks[:, free] = draws[:, :-1] < cuts
-        drawn |= dict.fromkeys(masks.view(f"V{space.n_units}").ravel().tolist())
+        drawn |= dict.fromkeys(masks.view(f"V{space.n_features}").ravel().tolist())
     rows = bytearray().join(islice(drawn, count))
     return np.frombuffer(rows, dtype=bool).reshape(count, -1)
 

@@ -1,4 +1,4 @@
-"""Searches that add or remove one unit at a time."""
+"""Searches that add or remove one feature at a time."""
 
 from collections.abc import Iterator
 from itertools import count, islice
@@ -6,7 +6,7 @@ from itertools import count, islice
 from sdsel.core.batches import Batch, Subsets
 from sdsel.core.types import Array
 from sdsel.evaluation.objective import Objective
-from sdsel.evaluation.scores import TIE, Scores
+from sdsel.evaluation.scores import Scores
 from sdsel.search.space import Search, Space, Step
 
 
@@ -18,7 +18,7 @@ def begin(objective: Objective, start: Array) -> Search:
 
 
 def walk(objective: Objective, space: Space, subset: Array, size: int) -> Search:
-    """Add or remove the best unit, again and again, until the subset has `size`.
+    """Add or remove the best feature, again and again, until the subset has `size`.
 
     A step at which every candidate fails takes the first, as later ones may work.
     """
@@ -78,7 +78,7 @@ def sequential_floating(
             record = objective.leading_score(behind)
             objective.progress.expect(count_candidates(space, len(subset), behind))
             step = _best_step(objective, space, subset, grow=not grow)
-            if not step.rows.score > record + TIE:
+            if not step.rows.exceeds(record):
                 break
             objective.progress.expect(count_candidates(space, behind, len(subset)))
 
@@ -107,8 +107,10 @@ def count_candidates(
 ) -> int:
     """Count the subsets that a walk from one size to another scores."""
     if size < goal:
-        return sum(space.n_units - k for k in range(size, goal)[:max_steps])
-    return sum(k - len(space.fixed) for k in range(size, goal, -1)[:max_steps])
+        counts = (space.n_features - k for k in range(size, goal)[:max_steps])
+    else:
+        counts = (k - len(space.fixed) for k in range(size, goal, -1)[:max_steps])
+    return sum(min(count, space.shortlist or count) for count in counts)
 
 
 def _best_step(

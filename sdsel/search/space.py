@@ -13,12 +13,15 @@ from sdsel.evaluation.scores import Scores
 
 @dataclass(frozen=True)
 class Space:
-    """Subsets of the units 0 to ``n_units - 1`` that contain the `fixed` ones."""
+    """Subsets of the features 0 to ``n_features - 1`` that contain the `fixed` ones."""
 
-    n_units: int
+    n_features: int
     fixed: Array
     #: The sizes that may be returned.
     sizes: range
+    #: If not None, a step tries only this many candidates, chosen by `importances`.
+    shortlist: int | None = None
+    importances: Array | None = None
 
     @property
     def floor(self) -> int:
@@ -27,29 +30,35 @@ class Space:
 
     @property
     def free(self) -> Array:
-        """The units that are not fixed."""
-        return self.additions(self.fixed).items
+        """The features that are not fixed."""
+        return np.setdiff1d(np.arange(self.n_features), self.fixed)
 
     def additions(self, subset: Array) -> Additions:
-        """Ask about every unit that can join a subset, lowest first."""
-        outside = np.ones(self.n_units, dtype=bool)
+        """Ask about every feature that can join a subset, lowest first."""
+        outside = np.ones(self.n_features, dtype=bool)
         outside[subset] = False
-        return Additions(subset, outside.nonzero()[0])
+        return Additions(subset, self._most_promising(outside.nonzero()[0], -1))
 
     def removals(self, subset: Array) -> Removals:
-        """Ask about every unit that can leave a subset, lowest first."""
-        loose = np.zeros(self.n_units, dtype=bool)
+        """Ask about every feature that can leave a subset, lowest first."""
+        loose = np.zeros(self.n_features, dtype=bool)
         loose[subset] = True
         loose[self.fixed] = False
-        return Removals(subset, loose.nonzero()[0])
+        return Removals(subset, self._most_promising(loose.nonzero()[0], 1))
 
     def count(self) -> int:
         """Count the subsets of the allowed sizes."""
-        n_free, total, ways = self.n_units - len(self.fixed), 0, 1
+        n_free, total, ways = self.n_features - len(self.fixed), 0, 1
         for chosen in range(self.sizes[-1] - len(self.fixed) + 1):
             total += ways * (chosen + len(self.fixed) in self.sizes)
             ways = ways * (n_free - chosen) // (chosen + 1)
         return total
+
+    def _most_promising(self, candidates: Array, sign: int) -> Array:
+        if self.importances is None:
+            return candidates
+        order = np.argsort(sign * self.importances[candidates], kind="stable")
+        return np.sort(candidates[order[: self.shortlist]])
 
 
 class Step(NamedTuple):

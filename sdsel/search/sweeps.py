@@ -33,7 +33,7 @@ def floating(
         best = drawn.best()
     yield Step(move, best)
 
-    sweeps = cycle([("backward", space.floor), ("forward", space.n_units)])
+    sweeps = cycle([("backward", space.floor), ("forward", space.n_features)])
     for number, (move, goal) in enumerate(islice(sweeps, max_sweeps)):
         objective.progress.expect(count_candidates(space, len(best.subset), goal))
         found = best_of(step.rows for step in walk(objective, space, best.subset, goal))

@@ -1,36 +1,91 @@
 """The selector that tries everything."""
 
-from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 from sdsel.core.parameters import require_count
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Estimator, Seed
 from sdsel.evaluation.objective import Objective
+from sdsel.search.estimator import Scoring
 from sdsel.search.sampling import exhaustive
 from sdsel.search.space import Search, Space
-from sdsel.selection.searching import SearchingSelector
+from sdsel.selection.searching import Criterion, SearchingSelector, Size
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
 class ExhaustiveSelector(SearchingSelector):
     """Score every subset of the allowed sizes, and return the best.
 
     Parameters
     ----------
-    estimator, scoring, criterion, cv : optional
-        How subsets are judged, as for :class:`ForwardSelector`.
-    n_features_to_select, parsimony, fixed, feature_groups : optional
-        Which subsets may be returned, likewise.
-    random_state, n_jobs, verbose : optional
-        Likewise.
+    estimator : estimator or pipeline, default=None
+        Judges each subset. None is the 1-nearest-neighbour classifier on standardised
+        columns, with categories encoded and gaps filled.
+    scoring : str or callable, default=None
+        A scikit-learn scorer. None is balanced accuracy, R² for a regressor, or ROC AUC
+        if a given classifier faces two classes of over 4 to 1.
+    criterion : {"fisher", "bhattacharyya"} or callable, default=None
+        Judges subsets on all rows, instead of an estimator. A callable is ``f(X_subset,
+        y) -> float``, higher for better. The named two only grow with size, so they
+        need a whole-number `n_features_to_select`.
+    cv : int, splitter or iterable of splits, default=None
+        None is ``HoldOut()``. Splits are drawn once, for all candidates.
+    n_features_to_select : "best", int, float or (min, max), default="best"
+        The sizes that may be returned. A float is a share of the features.
+    parsimony : float or "1se", default=0.0
+        Return the smallest subset within this much of the best score. "1se" is one
+        standard error over the splits.
+    fixed : features, default=None
+        Features that are always in, by position, name or mask. They count towards the
+        size.
+    feature_groups : list or dict of lists of features, default=None
+        Features that enter and leave together. A group counts as one in
+        `n_features_to_select`, while fitted attributes count columns.
     max_subsets : int, default=1_000_000
         Refuse at once if there are more subsets than this.
+    engine : {"auto", "refit"}, default="auto"
+        "auto" uses a fast engine if there is one. "refit" fits the whole estimator on
+        every subset.
+    max_time : float, default=None
+        Stop after this many seconds, with a warning, and keep the best so far.
+    random_state : int, RandomState or None, default=None
+        Seeds the search, and any part of it that has no seed.
+    n_jobs : int, default=None
+        Threads for a fast engine, or joblib workers for refits. The result does not
+        depend on it.
+    verbose : int, default=0
+        1 shows a progress bar, and the reason if subsets have to be refitted.
 
     Attributes
     ----------
+    support_ : ndarray of shape (n_features,)
+        The mask of the selected columns.
+    selected_ : ndarray of shape (n_selected,)
+        Their positions, ascending.
+    n_features_to_select_ : int
+        How many they are.
+    best_score_ : float
+        Their validation score. It is optimistic, as it was the best of many: use
+        :func:`assess` to estimate the score on unseen rows.
+    best_error_ : float
+        One minus that score. Only for accuracy and balanced accuracy.
+    scoring_ : str
+        The name of the scorer or criterion.
+    initial_ : ndarray
+        The columns of the start. Empty if there was none.
+    initial_score_ : float
+        The start's score, or NaN.
+    improved_ : bool
+        Whether the result scores strictly higher than the start. True with no start.
     history_ : dict
-        A row for the best subset of each size. The other attributes are those of
-        :class:`ForwardSelector`, without ``order_``.
+        A table with a row for the best subset of each size. Its columns are ``move``,
+        ``feature``, ``subset``, ``n_features``, ``score``, ``gain``, ``std`` and, for
+        accuracies, ``error``.
+    engine_ : str
+        The fast engine that scored the subsets, "criterion" or "refit".
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if those were all strings.
 
     Examples
     --------
@@ -42,7 +97,40 @@ class ExhaustiveSelector(SearchingSelector):
     'ExhaustiveSelector 13 -> 3 features, 1-NN error 0.047'
     """
 
-    max_subsets: int = 1_000_000
+    def __init__(
+        self,
+        estimator: Estimator = None,
+        *,
+        scoring: Scoring = None,
+        criterion: Criterion = None,
+        cv: Any = None,
+        n_features_to_select: Size = "best",
+        parsimony: float | str = 0.0,
+        fixed: Any = None,
+        feature_groups: Any = None,
+        max_subsets: int = 1_000_000,
+        engine: str = "auto",
+        max_time: float | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            estimator,
+            scoring=scoring,
+            criterion=criterion,
+            cv=cv,
+            n_features_to_select=n_features_to_select,
+            parsimony=parsimony,
+            fixed=fixed,
+            feature_groups=feature_groups,
+            engine=engine,
+            max_time=max_time,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        self.max_subsets = max_subsets
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -10,24 +10,18 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from sdsel.core.features import Columns
-from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.engines.folds import Folds, LeaveOneOutSplits
+from sdsel.core.types import Array, Estimator, Seed
+from sdsel.engines.problem import LeaveOneOutSplits, Problem
+from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.splits import takes_groups
 
 
 def read_initial(
-    initial: Any,
-    columns: Columns,
-    X: Table,
-    y: Any,
-    arguments: dict[str, Any],
-    folds: Folds | None,
-    random_state: Seed,
-) -> Array:
-    """Return the columns to start from, in the order chosen where there is one.
-
-    `arguments` are the other arguments of ``fit``.
-    """
+    initial: Any, columns: Columns, problem: Problem, inputs: Inputs, random_state: Seed
+) -> Array | None:
+    """Return the columns to start from, in the order chosen where there is one."""
+    if initial is None:
+        return None
     if not hasattr(initial, "fit"):
         return columns.find(initial, "initial")
     if not hasattr(initial, "get_support"):
@@ -35,7 +29,7 @@ def read_initial(
     selector = initial
     if not isinstance(initial, FrozenEstimator):
         try:
-            selector = _fit_alike(clone(initial), X, y, arguments, folds, random_state)
+            selector = _fit_alike(clone(initial), problem, inputs, random_state)
         except Exception as error:
             error.add_note(
                 f"This came from initial={initial!r}, which has its own settings."
@@ -48,14 +42,13 @@ def read_initial(
 
 def _fit_alike(
     selector: Estimator,
-    X: Table,
-    y: Any,
-    arguments: dict[str, Any],
-    folds: Folds | None,
+    problem: Problem,
+    inputs: Inputs,
     random_state: Seed,
 ) -> Estimator:
     settings = selector.get_params(deep=False)
-    arguments = {name: value for name, value in arguments.items() if value is not None}
+    given = {"X_val": inputs.X_val, "y_val": inputs.y_val, "groups": inputs.groups}
+    arguments = {n: v for n, v in (given | inputs.params).items() if v is not None}
     if settings.get("random_state", 0) is None:
         selector.set_params(random_state=random_state)
     wanted = get_routing_for_object(selector).consumes("fit", arguments)
@@ -64,7 +57,9 @@ def _fit_alike(
     shares_splits = settings.get("cv", 0) is None and settings.get("criterion") is None
     if not shares_splits:
         wanted -= {"X_val", "y_val"}
-    elif folds is not None and "X_val" not in arguments:
-        one_out = isinstance(folds.splits, LeaveOneOutSplits)
-        selector.set_params(cv=LeaveOneOut() if one_out else folds.splits)
-    return selector.fit(X, y, **{n: v for n, v in arguments.items() if n in wanted})
+    elif len(problem.splits) and "X_val" not in arguments:
+        one_out = isinstance(problem.splits, LeaveOneOutSplits)
+        selector.set_params(cv=LeaveOneOut() if one_out else problem.splits)
+    return selector.fit(
+        inputs.X, inputs.y, **{n: v for n, v in arguments.items() if n in wanted}
+    )

@@ -1,20 +1,18 @@
 """The selector that is told what to keep."""
 
 import re
-from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
 
-from sdsel.core.base import all_or_nothing
 from sdsel.core.features import Columns
 from sdsel.core.parameters import require, require_flag
+from sdsel.core.transformer import all_or_nothing
 from sdsel.core.types import Array, Table
-from sdsel.selection.base import Selector
+from sdsel.selection.selector import Selector
 
 
-@dataclass(repr=False, eq=False)
 class ManualSelector(Selector):
     """Keep or drop features by position, name, mask or regular expression.
 
@@ -53,10 +51,16 @@ class ManualSelector(Selector):
     ['sepal length (cm)', 'petal length (cm)', 'petal width (cm)']
     """
 
-    features: Any = None
-    _: KW_ONLY
-    pattern: str | re.Pattern[str] | None = None
-    drop: bool = False
+    def __init__(
+        self,
+        features: Any = None,
+        *,
+        pattern: str | re.Pattern[str] | None = None,
+        drop: bool = False,
+    ) -> None:
+        self.features = features
+        self.pattern = pattern
+        self.drop = drop
 
     @all_or_nothing
     def fit(self, X: Table, y: Any = None) -> Self:
@@ -86,7 +90,7 @@ class ManualSelector(Selector):
             raise ValueError(
                 f"{self!r} keeps none of the {columns.count} feature(s) of X."
             )
-        self.__dict__.update(self._selection(selected))
+        self._keep_columns(selected)
         return self
 
     def __sklearn_tags__(self) -> Tags:

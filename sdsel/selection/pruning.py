@@ -1,24 +1,24 @@
 """Growing a decision tree that is pruned until it leaves noise out."""
 
-from collections.abc import Iterable
-
 import numpy as np
 from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier
 
 from sdsel.core.types import Array, Estimator
-from sdsel.engines.folds import Split
+from sdsel.engines.problem import Problem
 
 _MOST_PENALTIES = 200
 
 
-def choose_penalty(
-    tree: Estimator, X: Array, codes: Array, splits: Iterable[Split]
-) -> float:
+def choose_penalty(tree: Estimator, ranks: Array, problem: Problem) -> float:
     """Return the largest ``ccp_alpha`` within a standard error of the best.
 
     The error is balanced and pooled over the splits. The tree keeps its first split.
+    `ranks` has the problem's rows, followed by its held rows if those are others.
     """
+    X, X_held = ranks[: len(problem.rows)], ranks[-len(problem.held) :]
+    codes, held_codes, classes = problem.rows.truth, problem.held.truth, problem.classes
+    assert not (codes is None or held_codes is None or classes is None)
     steps = np.unique(
         tree.cost_complexity_pruning_path(X, codes).ccp_alphas.clip(min=0)
     )
@@ -27,20 +27,20 @@ def choose_penalty(
     from_end = np.geomspace(1, len(penalties), _MOST_PENALTIES).round().astype(np.intp)
     penalties = penalties[np.unique(len(penalties) - from_end)]
 
-    n_classes = codes.max() + 1
-    mistakes, times_held = np.zeros((n_classes, len(penalties))), np.zeros(len(X))
-    for train, held in splits:
+    n_classes = len(classes)
+    mistakes, times_held = np.zeros((n_classes, len(penalties))), np.zeros(len(X_held))
+    for train, held in problem.splits:
         grown = clone(tree).fit(X[train], codes[train])
         mistakes += _count_mistakes(
-            grown, X[held], np.eye(n_classes)[codes[held]], penalties
+            grown, X_held[held], np.eye(n_classes)[held_codes[held]], penalties
         )
         times_held[held] += 1
-    trials = np.bincount(codes, times_held)
+    trials = np.bincount(held_codes, times_held, n_classes)
     rates = mistakes[trials > 0] / trials[trials > 0, None]
     errors = rates.mean(axis=0)
     best = rates[:, errors.argmin()]
     # Rows that several splits share count once towards the precision.
-    distinct = np.bincount(codes, times_held > 0)[trials > 0]
+    distinct = np.bincount(held_codes, times_held > 0, n_classes)[trials > 0]
     standard_error = np.sqrt((best * (1 - best) / distinct).sum()) / len(best)
     return float(penalties[errors <= errors.min() + standard_error + 1e-12][-1])
 

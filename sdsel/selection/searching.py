@@ -1,129 +1,72 @@
-"""The ``fit`` of every selector that searches."""
+"""What every selector that searches has in common."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from sdsel.core.base import all_or_nothing
 from sdsel.core.batches import NOTHING
-from sdsel.core.metrics import ACCURACIES
+from sdsel.core.column_map import ColumnMap
 from sdsel.core.parameters import is_whole, require
-from sdsel.core.tables import densify
+from sdsel.core.tables import as_numbers
 from sdsel.core.targets import encode_classes, read_targets
 from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.engines.base import Engine
-from sdsel.engines.choose import choose_engine
-from sdsel.engines.criterion import (
-    NAMED_CRITERIA,
-    CallableTrials,
-    Criterion,
-    CriterionEngine,
-    SeparabilityTrials,
-)
-from sdsel.engines.folds import Folds
-from sdsel.evaluation.callbacks import Tasks, tears_down_callbacks
-from sdsel.evaluation.objective import Objective, open_objective
-from sdsel.evaluation.scores import TIE, Scores
-from sdsel.evaluation.settings import (
-    describe_measure,
-    draw_seed,
-    read_for,
-    score_attributes,
-    takes_nan,
-)
-from sdsel.evaluation.validated import Validated
+from sdsel.engines.column_settings import restrict
+from sdsel.engines.criterion import NAMED_CRITERIA
+from sdsel.engines.preprocessing.default import default_pipeline
+from sdsel.engines.problem import Problem, Rows
+from sdsel.evaluation.cells import read_for, takes_nan
+from sdsel.evaluation.inputs import Inputs, read_problem
+from sdsel.evaluation.scores import Scores
+from sdsel.evaluation.settings import draw_seed
+from sdsel.evaluation.suspects import warn_of_misaligned_index, warn_of_row_counters
+from sdsel.search.estimator import Scoring, SearchEstimator
 from sdsel.search.record import Record, build_table, make_record
-from sdsel.search.run import Run
-from sdsel.search.space import Search, Space, Step
-from sdsel.selection.base import Selector
-from sdsel.selection.initial import read_initial
-from sdsel.selection.layout import lay_out
+from sdsel.search.run import Plan, Run
+from sdsel.selection.search_space import plan_search
+from sdsel.selection.selector import Selector
+
+Criterion = str | Callable[[Table, Array], float] | None
+Size = str | float | tuple[float, float]
 
 
-@dataclass(repr=False, eq=False)
-class SearchingSelector(Selector, Validated):
+class SearchingSelector(Selector, SearchEstimator):
     """A selector that runs a search. A subclass adds its parameters and `_search`."""
 
-    estimator: Estimator = None
-    _: KW_ONLY
-    scoring: str | Callable[..., Any] | None = None
-    criterion: str | Criterion | None = None
-    cv: Any = None
-    n_features_to_select: str | float | tuple[float, float] = "best"
-    parsimony: float | str = 0.0
-    fixed: Any = None
-    feature_groups: Any = None
-    random_state: Seed = None
-    n_jobs: int | None = None
-    verbose: int = 0
-
-    @tears_down_callbacks
-    @all_or_nothing
-    def fit(
+    def __init__(
         self,
-        X: Table,
-        y: Any,
+        estimator: Estimator = None,
         *,
-        X_val: Table = None,
-        y_val: Any = None,
-        groups: Any = None,
-        **params: Any,
-    ) -> Self:
-        """Search for the best subset of the columns.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The data.
-        y : array-like of shape (n_samples,)
-            Class labels, or targets if the estimator is a regressor.
-        X_val, y_val : array-like, optional
-            Rows to validate on, after training on all of `X`. They replace ``cv``.
-        groups : array-like of shape (n_samples,), optional
-            Rows of one group stay on one side of every split.
-        **params : dict
-            With metadata routing on, metadata for the estimator and the scorer.
-
-        Returns
-        -------
-        self
-            The fitted selector.
-        """
-        self._check_parameters()
-        tasks = Tasks(self, X, y)
-        X = self._learn_columns(X)
-        data, columns = self._read_numbers(X), self._columns()
-        arguments = {"X_val": X_val, "y_val": y_val, **params}
-        folds: Folds | None
-        if self.criterion is None:
-            job = self._make_job(data, y, X_val, y_val, groups, params)
-            engine, folds, scoring = choose_engine(job), job.folds, job.scoring
-            self._measure_ = describe_measure(job.estimator, scoring)
-        else:
-            engine = self._criterion_engine(data, y, arguments)
-            folds = None
-            scoring = None
-            self._measure_ = "criterion" if callable(self.criterion) else self.criterion
-        self.engine_ = engine.name
-
-        fixed, start = columns.find(self.fixed, "fixed"), NOTHING
-        if (initial := getattr(self, "initial", None)) is not None:
-            arguments["groups"] = groups
-            start = read_initial(
-                initial, columns, X, y, arguments, folds, self.random_state
-            )
-            start = np.concatenate([fixed, start])
-        size = self.n_features_to_select
-        units, space = lay_out(data, columns, size, self.feature_groups, fixed, start)
-        with open_objective(engine, units, self, tasks) as objective:
-            search = self._search(objective, space, units.containing(start))
-            self._finish(Run(objective, space), search, scoring, tasks)
-        tasks.end()
-        return self
+        scoring: Scoring = None,
+        criterion: Criterion = None,
+        cv: Any = None,
+        n_features_to_select: Size = "best",
+        parsimony: float | str = 0.0,
+        fixed: Any = None,
+        feature_groups: Any = None,
+        engine: str = "auto",
+        max_time: float | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.scoring = scoring
+        self.criterion = criterion
+        self.cv = cv
+        self.n_features_to_select = n_features_to_select
+        self.parsimony = parsimony
+        self.fixed = fixed
+        self.feature_groups = feature_groups
+        self.engine = engine
+        self.max_time = max_time
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     @property
     def history_(self) -> dict[str, Any]:
@@ -142,25 +85,28 @@ class SearchingSelector(Selector, Validated):
         Returns
         -------
         dict
-            The columns of ``history_``, in the order of scoring.
+            The columns of ``history_`` except ``gain``, in the order of scoring.
         """
         return build_table(self._record(), "evaluations", subsets=subsets)
 
+    def get_estimator(self) -> Estimator:
+        """Return the estimator, ready to be fitted on the selected columns.
+
+        Returns
+        -------
+        estimator
+            An unfitted clone whose settings that name columns are cut to the selected
+            ones. With no estimator, it is 1-NN behind an imputer, scaler and encoder.
+        """
+        check_is_fitted(self)
+        if self._estimator_ is None:
+            raise ValueError("A search by a criterion has no estimator.")
+        return clone(self._estimator_)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = takes_nan(self.estimator)
+        tags.input_tags.allow_nan = self.criterion is None and takes_nan(self.estimator)
         return tags
-
-    def _search(self, objective: Objective, space: Space, start: Array) -> Search:
-        """Return the search. `start` is ``initial`` with ``fixed``, or else empty."""
-        raise NotImplementedError
-
-    def _path_attributes(self, run: Run) -> dict[str, Any]:
-        """Return the fitted attributes that only this search has."""
-        return {}
-
-    def _random(self) -> np.random.Generator:
-        return np.random.default_rng(draw_seed(self.random_state))
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -168,12 +114,8 @@ class SearchingSelector(Selector, Validated):
         if criterion is None or callable(criterion):
             return
         expected = f"{', '.join(map(repr, NAMED_CRITERIA))} or a callable"
-        require(
-            isinstance(criterion, str) and criterion in NAMED_CRITERIA,
-            "criterion",
-            expected,
-            criterion,
-        )
+        valid = isinstance(criterion, str) and criterion in NAMED_CRITERIA
+        require(valid, "criterion", expected, criterion)
         require(
             is_whole(self.n_features_to_select),
             f"criterion={criterion!r} only grows with size, so n_features_to_select",
@@ -181,11 +123,21 @@ class SearchingSelector(Selector, Validated):
             self.n_features_to_select,
         )
 
-    def _read_numbers(self, X: Table) -> Table:
-        return read_for(self.estimator, X)
+    def _check_cells(self, X: Table) -> None:
+        if self.criterion is not None:
+            as_numbers(X, keep_sparse=True)
+        elif self.estimator is not None:
+            read_for(self.estimator, X)
 
-    def _criterion_engine(self, X: Table, y: Any, arguments: dict[str, Any]) -> Engine:
-        others = arguments | {
+    def _pose(self, inputs: Inputs) -> Problem:
+        if self.criterion is not None:
+            return self._pose_criterion(inputs)
+        problem = read_problem(inputs, self.estimator, self.random_state)
+        return self._with_validation(problem, inputs)
+
+    def _pose_criterion(self, inputs: Inputs) -> Problem:
+        others = inputs.params | {
+            "X_val": inputs.X_val,
             "estimator": self.estimator,
             "scoring": self.scoring,
             "cv": self.cv,
@@ -195,55 +147,66 @@ class SearchingSelector(Selector, Validated):
                 "A criterion is computed on all rows with no estimator, so it cannot "
                 f"be combined with {' or '.join(unused)}."
             )
-        self._require_spread(1)
-        y = read_targets(y, X.shape[0])
-        if callable(self.criterion):
-            return CriterionEngine(CallableTrials(self.criterion, X, y), self.n_jobs)
-        _, codes = encode_classes(y, suspect_counts=True)
-        trials = SeparabilityTrials(str(self.criterion), densify(X), codes)
-        return CriterionEngine(trials, self.n_jobs)
+        X = as_numbers(inputs.X, keep_sparse=True)
+        y, classes, codes = read_targets(inputs.y, X.shape[0]), None, None
+        warn_of_misaligned_index(inputs.X, inputs.y)
+        if not callable(self.criterion):
+            classes, codes = encode_classes(y, suspect_counts=True)
+        rows, features = Rows(X, y, codes), ColumnMap.identity(X.shape[1])
+        return Problem(None, rows, rows, classes, features, criterion=self.criterion)
 
-    def _finish(self, run: Run, search: Search, scoring: object, tasks: Tasks) -> None:
-        """Follow the search to its end, and set the fitted attributes."""
-        try:
-            run.follow(
-                search, lambda: tasks.end_step(lambda: self._state(run, scoring))
-            )
-        except KeyboardInterrupt:
-            self._record_ = make_record(run, has_error=scoring in ACCURACIES)
-            raise
-        if (state := self._state(run, scoring)) is None:
-            if run.tried_an_allowed_size():
-                run.objective.raise_failure()
-            limit = "max_sweeps" if hasattr(self, "max_sweeps") else "max_steps"
-            raise ValueError(
-                f"The search ended at {limit}={getattr(self, limit)} before it reached "
-                f"n_features_to_select={self.n_features_to_select!r}."
-            )
-        self.__dict__.update(state)
+    def _plan(self, problem: Problem, inputs: Inputs) -> Plan:
+        columns = self._columns()
+        fixed, start = columns.find(self.fixed, "fixed"), NOTHING
+        if (initial := self._read_initial(problem, inputs)) is not None:
+            start = np.concatenate([fixed, initial])
+        size = self.n_features_to_select
+        return plan_search(
+            problem, inputs.X, columns, size, self.feature_groups, fixed, start
+        )
 
-    def _state(self, run: Run, scoring: object) -> dict[str, Any] | None:
-        """Return the fitted attributes if the search ended now, or None if too soon."""
-        best = run.objective.choose(run.space.sizes, self.parsimony)
-        if best is None:
-            return None
-        units = run.objective.units
-        own = self._path_attributes(run)
-        start = self._start(run.steps)
-        selected = np.sort(units.columns(best.subset))
-        return {
-            **own,
-            **self._selection(own.get("order_", selected)[: len(selected)]),
-            **score_attributes(best.score, scoring),
-            "initial_": NOTHING if start is None else units.columns(start.subset),
-            "initial_score_": np.nan if start is None else start.score,
-            "improved_": start is None or not best.score <= start.score + TIE,
-            "_record_": make_record(run, has_error=scoring in ACCURACIES),
-            "_fitted_": True,
-        }
+    def _read_initial(self, problem: Problem, inputs: Inputs) -> Array | None:
+        """Return the columns of ``initial``, if the search has one."""
+        return None
 
-    def _start(self, steps: list[Step]) -> Scores | None:
-        return steps[0].rows if steps[0].move == "start" else None
+    def _keep(self, run: Run, best: Scores) -> None:
+        super()._keep(run, best)
+        plan, start = run.plan, self._start(run)
+        self._select(np.sort(plan.features.columns(best.subset)), plan.X)
+        self.initial_ = (
+            NOTHING if start is None else plan.features.columns(start.subset)
+        )
+        self.initial_score_ = np.nan if start is None else start.score
+        self.improved_ = (
+            start is None or np.isnan(start.score) or best.exceeds(start.score)
+        )
+        self._keep_unfinished(run)
+
+    def _select(self, selected: Array, X: Table) -> None:
+        """Keep some columns of the user's `X`, and an estimator for just those."""
+        self._keep_columns(selected)
+        self._estimator_ = None
+        if self.estimator is not None:
+            self._estimator_ = restrict(self.estimator, X, np.sort(selected))
+        elif self.criterion is None:
+            self._estimator_ = default_pipeline(X, np.sort(selected))
+
+    def _keep_order(self, order: Array) -> None:
+        """Keep an order of the columns that starts with the selected ones."""
+        self.order_, self.selected_ = order, order[: self.n_features_to_select_]
+
+    def _keep_unfinished(self, run: Run) -> None:
+        self._record_ = make_record(run, self.n_features_in_, self._columns().labels)
+
+    def _warn_of_doubts(self, run: Run, best: Scores, inputs: Inputs) -> None:
+        super()._warn_of_doubts(run, best, inputs)
+        warn_of_row_counters(inputs.X, self.selected_, self._columns().labels, inputs.y)
+
+    def _start(self, run: Run) -> Scores | None:
+        return run.steps[0].rows if run.steps[0].move == "start" else None
+
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng(draw_seed(self.random_state))
 
     def _record(self) -> Record:
         if "_record_" not in vars(self):
@@ -251,4 +214,4 @@ class SearchingSelector(Selector, Validated):
         return self._record_
 
     def _outcome(self) -> str:
-        return f"{Selector._outcome(self)}, {Validated._outcome(self)}"
+        return f"{Selector._outcome(self)}, {SearchEstimator._outcome(self)}"

@@ -1,37 +1,34 @@
 """The selector that keeps what a decision tree uses."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags
 
-from sdsel.core.base import all_or_nothing
+from sdsel.core.column_map import ColumnMap
 from sdsel.core.messages import warn
 from sdsel.core.redundancy import find_redundant, require_variation
 from sdsel.core.tables import densify
 from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.evaluation.holdout import HoldOut
-from sdsel.evaluation.rows import read_rows
-from sdsel.evaluation.settings import (
-    check_settings,
-    draw_seed,
-    read_for,
-    resolve_estimator,
-    takes_nan,
-)
-from sdsel.evaluation.splits import draw_splits
-from sdsel.selection.base import Selector
-from sdsel.selection.layout import read_sizes
+from sdsel.engines.preprocessing.default import encode_by_default
+from sdsel.engines.problem import Problem, Rows
+from sdsel.evaluation.callbacks import Tasks
+from sdsel.evaluation.cells import read_for, takes_nan
+from sdsel.evaluation.inputs import Inputs, problem_on, read_problem
+from sdsel.evaluation.settings import check_settings, draw_seed
+from sdsel.evaluation.splits import with_splits
+from sdsel.evaluation.supervised import Supervised
+from sdsel.evaluation.suspects import warn_of_row_counters
 from sdsel.selection.pruning import choose_penalty
+from sdsel.selection.search_space import rate_uselessness, read_sizes
+from sdsel.selection.selector import Selector
 
 
-@dataclass(repr=False, eq=False)
-class TreeSelector(Selector):
+class TreeSelector(Selector, Supervised):
     """Keep the features that a decision tree splits on.
 
     The default tree is class-balanced, and pruned by cost-complexity to the simplest
@@ -61,7 +58,8 @@ class TreeSelector(Selector):
         The tree's importance of each column.
     estimator_ : estimator
         The fitted tree. The default one is grown on each column's ranks, as
-        scikit-learn's trees round to float32, so its thresholds are ranks.
+        scikit-learn's trees round to float32, so its thresholds are ranks. Its columns
+        are the numeric ones, with gaps filled, and then the one-hot encoded categories.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -76,49 +74,57 @@ class TreeSelector(Selector):
     'TreeSelector 13 -> 3 features'
     """
 
-    estimator: Estimator = None
-    _: KW_ONLY
-    n_features_to_select: str | float | tuple[float, float] = "best"
-    cv: Any = None
-    random_state: Seed = None
+    def __init__(
+        self,
+        estimator: Estimator = None,
+        *,
+        n_features_to_select: str | float | tuple[float, float] = "best",
+        cv: Any = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_features_to_select = n_features_to_select
+        self.cv = cv
+        self.random_state = random_state
 
-    __metadata_request__fit: ClassVar = {"groups": True}
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = not isinstance(self.estimator, FrozenEstimator)
+        tags.input_tags.allow_nan = takes_nan(self.estimator)
+        return tags
 
-    @all_or_nothing
-    def fit(self, X: Table, y: Any = None, *, groups: Any = None) -> Self:
-        """Grow the tree, and read off its features.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The data.
-        y : array-like of shape (n_samples,)
-            Class labels, or targets for a regression tree. A frozen tree needs none.
-        groups : array-like of shape (n_samples,), optional
-            Rows of one group stay on one side of every split.
-
-        Returns
-        -------
-        self
-            The fitted selector.
-        """
+    def _check_parameters(self) -> None:
         check_settings(self.estimator, None, self.random_state, None)
-        X = self._read_numbers(self._learn_columns(X))
-        smallest, largest = read_sizes(self.n_features_to_select, X.shape[1])
-        constant, original = find_redundant(X)
-        copy = original != np.arange(X.shape[1])
+
+    def _check_cells(self, X: Table) -> None:
+        if self.estimator is not None:
+            read_for(self.estimator, X)
+
+    def _pose(self, inputs: Inputs) -> Problem:
         if isinstance(self.estimator, FrozenEstimator):
-            self.estimator_ = self.estimator.estimator
-            self._columns().require_same_as(self.estimator_, "The frozen tree")
-        else:
-            self.estimator_ = self._grow(X, y, groups, constant, copy)
+            self._columns().require_same_as(self.estimator.estimator, "The frozen tree")
+            rows = Rows(read_for(self.estimator, inputs.X), None, None)
+            features = ColumnMap.identity(self.n_features_in_)
+            return Problem(self.estimator, rows, rows, None, features)
+        if self.estimator is not None:
+            return read_problem(inputs, self.estimator, self.random_state)
+        tables = list(map(densify, inputs.tables))
+        tables, features = encode_by_default(tables, standardise=False)
+        problem = problem_on(tables, inputs, None, self.random_state, features)
+        require_variation(find_redundant(tables[0])[0])
+        return with_splits(problem, inputs, self.cv, self.random_state)
+
+    def _solve(self, problem: Problem, inputs: Inputs, tasks: Tasks) -> None:
+        smallest, largest = read_sizes(self.n_features_to_select, self.n_features_in_)
+        uselessness = rate_uselessness(problem, problem.features)
+        self.estimator_ = self._grow(problem, smallest)
         if not hasattr(self.estimator_, "feature_importances_"):
             raise ValueError(
                 f"estimator must be a tree or a forest, got {self.estimator!r}."
             )
-
-        self.feature_importances_ = self.estimator_.feature_importances_
-        used = _used_features(self.estimator_)
+        importances = self.estimator_.feature_importances_
+        self.feature_importances_ = problem.features.add_up(importances)
+        used = _used_features(self.estimator_, problem.features)
         if not used.any():
             raise ValueError(
                 "The tree made no split, so it selects nothing. Prune it less, or "
@@ -129,50 +135,32 @@ class TreeSelector(Selector):
                 f"n_features_to_select asks for {smallest} features, but the tree "
                 f"splits on only {used.sum()}. The rest are the first of the others."
             )
-        order = np.lexsort((copy, constant, ~used, -self.feature_importances_))
-        count = np.clip(used.sum(), smallest, largest)
-        self.__dict__.update(self._selection(order[:count]))
-        return self
+        order = np.lexsort((uselessness, ~used, -self.feature_importances_))
+        self._keep_columns(order[: np.clip(used.sum(), smallest, largest)])
+        warn_of_row_counters(inputs.X, self.selected_, self._columns().labels, inputs.y)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = not isinstance(self.estimator, FrozenEstimator)
-        tags.input_tags.allow_nan = takes_nan(self.estimator)
-        return tags
+    def _grow(self, problem: Problem, smallest: int) -> Estimator:
+        rows = problem.rows
+        if isinstance(self.estimator, FrozenEstimator):
+            return self.estimator.estimator
+        if self.estimator is not None:
+            return problem.estimator.fit(rows.X, rows.y, **rows.fit_params)
 
-    def _read_numbers(self, X: Table) -> Table:
-        return read_for(self.estimator, X)
-
-    def _grow(
-        self, X: Table, y: Any, groups: Any, constant: Array, copy: Array
-    ) -> Estimator:
-        default = self.estimator is None
-        classify = default or is_classifier(self.estimator)
-        rows, _, _ = read_rows(X, y, classify=classify, suspect_counts=default)
-        require_variation(constant)
-        if not default:
-            return resolve_estimator(self.estimator, self.random_state).fit(X, rows.y)
-
-        ranks = (rankdata(densify(X), "dense", axis=0) * ~copy).astype(np.float32)
-        cv = HoldOut() if self.cv is None else self.cv
-        splits = draw_splits(
-            cv, X, rows.y, groups, classify=True, random_state=self.random_state
-        )
+        values = problem.coded.values  # the rows of X, and then any of X_val
+        is_first = find_redundant(values)[1] == np.arange(values.shape[1])
+        ranks = (rankdata(values, "dense", axis=0) * is_first).astype(np.float32)
         tree = DecisionTreeClassifier(
             class_weight="balanced", random_state=draw_seed(self.random_state)
         )
-        penalty = choose_penalty(tree, ranks, rows.truth, splits)
-        pruned = clone(tree).set_params(ccp_alpha=penalty).fit(ranks, rows.y)
+        penalty, own = choose_penalty(tree, ranks, problem), ranks[: len(rows)]
+        pruned = clone(tree).set_params(ccp_alpha=penalty).fit(own, rows.y)
         # A size beyond the pruned tree's features needs a ranking of more of them.
-        smallest, _ = read_sizes(self.n_features_to_select, X.shape[1])
-        return (
-            pruned
-            if _used_features(pruned).sum() >= smallest
-            else tree.fit(ranks, rows.y)
-        )
+        if _used_features(pruned, problem.features).sum() >= smallest:
+            return pruned
+        return tree.fit(own, rows.y)
 
 
-def _used_features(model: Estimator) -> Array:
+def _used_features(model: Estimator, features: ColumnMap) -> Array:
     """Mark the features split on, also by a split that gains nothing by itself."""
     used: Array = model.feature_importances_ > 0
     for tree in np.ravel(
@@ -180,4 +168,4 @@ def _used_features(model: Estimator) -> Array:
     ):
         if hasattr(tree, "tree_"):
             used[tree.tree_.feature[tree.tree_.feature >= 0]] = True
-    return used
+    return features.add_up(used) > 0

@@ -4,9 +4,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sdsel.core.base import Transformer
 from sdsel.core.linalg import project
 from sdsel.core.tables import as_numbers
+from sdsel.core.transformer import Transformer
 from sdsel.core.types import Array, Table
 
 

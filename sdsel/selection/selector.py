@@ -1,7 +1,5 @@
 """Keeping the chosen columns of a table."""
 
-from typing import Any
-
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import TransformerMixin
@@ -9,9 +7,10 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sdsel.core.base import Transformer
+from sdsel.core.categories import plain_columns
 from sdsel.core.features import Columns
 from sdsel.core.tables import frame_cells, is_frame, take_columns
+from sdsel.core.transformer import Transformer
 from sdsel.core.types import Array, Table
 
 
@@ -33,18 +32,21 @@ class Selector(SelectorMixin, Transformer):
         Returns
         -------
         array, sparse matrix or data frame of shape (n_samples, n_selected)
-            Sparse input stays sparse. With ``set_output``, the columns of a frame
-            keep their types.
+            Sparse input stays sparse. A frame stays a frame if a selected column is
+            not numeric. With ``set_output``, its columns keep their types.
         """
         check_is_fitted(self)
         X = self._match_columns(X)
-        self._read_numbers(X)
+        self._check_cells(X)
         kept = take_columns(X, np.flatnonzero(self.support_))
         if not is_frame(kept) or isinstance(kept, wanted := self._output_type()):
             return kept
-        cells = frame_cells(kept)
-        if wanted is np.ndarray or cells.dtype != object:
-            return cells
+        if plain_columns(kept).all():
+            cells = frame_cells(kept)
+            if wanted is np.ndarray or cells.dtype != object:
+                return cells
+        if wanted is np.ndarray:
+            return kept
         frame = nw.from_native(kept, eager_only=True)
         return (
             frame.to_pandas()
@@ -58,9 +60,8 @@ class Selector(SelectorMixin, Transformer):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _read_numbers(self, X: Table) -> Table:
-        """Check the cells of a table as ``fit`` does, and return what it works on."""
-        return X
+    def _check_cells(self, X: Table) -> None:
+        """Refuse in ``transform`` the cells that the estimator could not be given."""
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
@@ -71,17 +72,14 @@ class Selector(SelectorMixin, Transformer):
         return f"{count} feature{'s' * (count != 1)}"
 
     def _columns(self) -> Columns:
-        return Columns(self.n_features_in_, getattr(self, "feature_names_in_", None))
+        labels = getattr(self, "feature_names_in_", self._other_labels_)
+        return Columns(self.n_features_in_, labels)
 
-    def _selection(self, selected: Array) -> dict[str, Any]:
-        """Return the fitted attributes that every selector has."""
-        support = np.zeros(self.n_features_in_, dtype=bool)
-        support[selected] = True
-        return {
-            "support_": support,
-            "selected_": selected,
-            "n_features_to_select_": len(selected),
-        }
+    def _keep_columns(self, selected: Array) -> None:
+        """Set the fitted attributes that every selector has."""
+        self.support_ = np.zeros(self.n_features_in_, dtype=bool)
+        self.support_[selected] = True
+        self.selected_, self.n_features_to_select_ = selected, len(selected)
 
     def _output_type(self) -> type:
         """Return the kind of table that ``set_output`` asks for.

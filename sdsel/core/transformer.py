@@ -8,11 +8,12 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sdsel.core.messages import listing
+from sdsel.core.migrations import Versioned
 from sdsel.core.tables import as_table, column_labels, plain_label
 from sdsel.core.types import Array, Table
 
 
-class Transformer(TransformerMixin, BaseEstimator):
+class Transformer(Versioned, TransformerMixin, BaseEstimator):
     """A transformer that knows its input columns, and is fitted wholly or not at all.
 
     Fitted attributes end in an underscore, private ones too, and hold only arrays,

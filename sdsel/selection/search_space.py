@@ -4,29 +4,35 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from sdsel.core.batches import NOTHING
+from sdsel.core.column_map import ColumnMap
 from sdsel.core.features import Columns
 from sdsel.core.parameters import is_share, is_whole, require
 from sdsel.core.redundancy import find_redundant, require_variation
 from sdsel.core.types import Array, Table
-from sdsel.evaluation.units import Units
+from sdsel.engines.column_settings import has_column_settings, unused_columns
+from sdsel.engines.problem import Problem
+from sdsel.search.run import Plan
 from sdsel.search.space import Space
 
 
-def lay_out(
+def plan_search(
+    problem: Problem,
     X: Table,
     columns: Columns,
     size: Any,
     feature_groups: Any,
     fixed: Array,
-    initial: Array,
-) -> tuple[Units, Space]:
-    """Return the units to search among, and the space of their allowed subsets.
+    start: Array,
+) -> Plan:
+    """Number the features to search among, and find their allowed subsets.
 
     Constants and copies are left out unless they are needed. Otherwise a constant
     would win every step at which all real candidates hurt.
     """
-    everything = _group_columns(columns, feature_groups)
+    everything, group_names = _group_columns(columns, feature_groups)
     noun = "feature(s) or group(s)" if everything.grouped else "feature(s)"
     smallest, largest = read_sizes(size, len(everything), noun)
     n_fixed = len(everything.containing(fixed))
@@ -35,14 +41,21 @@ def lay_out(
             f"fixed has {n_fixed} {noun}, but n_features_to_select={size!r} allows at "
             f"most {largest}."
         )
-    needed = everything.containing(np.concatenate([fixed, initial]))
-    uselessness = _rate_uselessness(X, everything, needed)
+    needed = everything.containing(np.concatenate([fixed, start]))
+    uselessness = rate_uselessness(problem, everything.then(problem.features), needed)
     kept = uselessness == 0
     kept[np.argsort(uselessness, kind="stable")[:smallest]] = True
 
-    units = Units(np.where(kept, np.cumsum(kept) - 1, -1)[everything.unit_of])
-    sizes = range(max(smallest, n_fixed), min(largest, len(units)) + 1)
-    return units, Space(len(units), units.containing(fixed), sizes)
+    features = everything.take(np.flatnonzero(kept))
+    sizes = range(max(smallest, n_fixed), min(largest, len(features)) + 1)
+    return Plan(
+        problem.with_features(features.then(problem.features)),
+        Space(len(features), features.containing(fixed), sizes),
+        X,
+        features,
+        features.containing(start),
+        group_names,
+    )
 
 
 def read_sizes(size: Any, available: int, noun: str = "feature(s)") -> tuple[int, int]:
@@ -65,34 +78,62 @@ def read_sizes(size: Any, available: int, noun: str = "feature(s)") -> tuple[int
     return smallest, largest
 
 
-def _rate_uselessness(X: Table, units: Units, needed: Array) -> Array:
-    """Rate a constant unit 2, a copy of a needed or earlier one 1, and the rest 0."""
-    constant, original = find_redundant(X)
+def _find_contents(problem: Problem) -> Array:
+    """Give equal columns one number, and -1 to those that can tell nothing."""
+    X, estimator = problem.rows.X, problem.estimator
+    if sparse.issparse(X):
+        constant, contents = find_redundant(X)
+    else:
+        coded = problem.coded
+        constant, contents = find_redundant(coded.values[: len(problem.rows)])
+        # Equal codes make a copy only if they stand for the same cells.
+        for j in np.flatnonzero(contents != np.arange(len(contents))):
+            if (
+                len(
+                    {
+                        repr((coded.kinds[k], coded.levels.get(k)))
+                        for k in (j, contents[j])
+                    }
+                )
+                > 1
+            ):
+                contents[j] = j
     require_variation(constant)
-    everything = np.arange(len(units))
-    contents = np.where(constant, -1, original)[units.columns(everything)]
-    if units.grouped:
-        parts = np.split(contents, np.cumsum(units.widths)[:-1])
+    if has_column_settings(estimator):  # it may treat equal columns differently
+        constant |= unused_columns(estimator, X)
+        contents = np.arange(len(contents))
+    return np.where(constant, -1, contents)
+
+
+def rate_uselessness(
+    problem: Problem, features: ColumnMap, needed: Array = NOTHING
+) -> Array:
+    """Rate a constant feature 2, a copy of a needed or earlier one 1, the rest 0."""
+    contents = _find_contents(problem)[features.members]
+    if features.grouped:
+        parts = np.split(contents, np.cumsum(features.widths)[:-1])
         codes: dict[frozenset[int], int] = {frozenset(): -1}
         sets = (frozenset(part.tolist()) - {-1} for part in parts)
         contents = np.array([codes.setdefault(each, len(codes)) for each in sets])
-    order = np.concatenate([needed, everything])
-    uselessness = np.ones(len(units), dtype=np.intp)
+    order = np.concatenate([needed, np.arange(len(features))])
+    uselessness = np.ones(len(features), dtype=np.intp)
     uselessness[order[np.unique(contents[order], return_index=True)[1]]] = 0
     uselessness[contents < 0] = 2
     uselessness[needed] = 0
     return uselessness
 
 
-def _group_columns(columns: Columns, feature_groups: Any) -> Units:
-    """Make a unit of each group and each other column, ordered by first column."""
+def _group_columns(
+    columns: Columns, feature_groups: Any
+) -> tuple[ColumnMap, dict[int, str]]:
+    """Make a feature of each group and each other column, ordered by first column."""
     groups = () if feature_groups is None else feature_groups
-    groups = groups.values() if isinstance(groups, Mapping) else groups
-    expected = "a list of lists of features"
+    named, names = isinstance(groups, Mapping), {}
+    expected = "a list, or a dict, of lists of features"
     require(_is_list(groups), "feature_groups", expected, feature_groups)
     first_of = np.arange(columns.count)
     taken = np.zeros(columns.count, dtype=bool)
-    for group in groups:
+    for name, group in dict(groups if named else enumerate(groups)).items():
         require(_is_list(group), "feature_groups", expected, feature_groups)
         members = columns.find(group, "feature_groups")
         require(len(members), "Each of feature_groups", "non-empty", group)
@@ -102,8 +143,10 @@ def _group_columns(columns: Columns, feature_groups: Any) -> Units:
                 "one of feature_groups."
             )
         first_of[members], taken[members] = members.min(), True
+        names[int(members.min())] = str(name)
     is_first = first_of == np.arange(columns.count)
-    return Units((np.cumsum(is_first) - 1)[first_of])
+    owners = (np.cumsum(is_first) - 1)[first_of]
+    return ColumnMap.from_owners(owners), names if named else {}
 
 
 def _is_list(value: object) -> bool:

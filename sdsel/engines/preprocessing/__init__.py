@@ -1,0 +1,1 @@
+"""Per-column preprocessing, learned once for all subsets of a split."""

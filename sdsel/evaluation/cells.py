@@ -1,0 +1,124 @@
+"""Checking a table's cells against what the user's estimator can take."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils import get_tags
+
+from sdsel.core.categories import (
+    Kind,
+    categorical_columns,
+    code_tables,
+    plain_columns,
+)
+from sdsel.core.tables import (
+    as_numbers,
+    is_frame,
+    refuse_text,
+    take_columns,
+    with_plain_names,
+)
+from sdsel.core.types import Estimator, Table
+from sdsel.engines.column_settings import FOREIGN, cannot_follow, restrict
+from sdsel.engines.preprocessing import scalers
+from sdsel.engines.preprocessing.stage import flatten
+from sdsel.engines.problem import Problem
+from sdsel.engines.supported import Unsupported
+
+#: A column with more different texts than this, and most rows their own, is an id.
+MOST_ENCODED_LEVELS = 10_000
+
+
+def takes_nan(estimator: Estimator) -> bool:
+    """Tell whether a user's ``estimator`` may be given missing values."""
+    if estimator is None or _prepares_its_input(estimator):
+        return True
+    return bool(get_tags(flatten(estimator)[-1]).input_tags.allow_nan)
+
+
+def read_for(estimator: Estimator, X: Table) -> Table:
+    """Convert a checked table to numbers, unless the estimator needs its types."""
+    if _prepares_its_input(estimator):
+        return X
+    finite, plain = not takes_nan(estimator), plain_columns(X)
+    if (
+        not is_frame(X)
+        or plain.all()
+        or _are_numbers(take_columns(X, np.flatnonzero(~plain)))
+    ):
+        return as_numbers(X, finite=finite, keep_sparse=True)
+    if finite and plain.any():
+        as_numbers(take_columns(X, np.flatnonzero(plain)))
+    return X
+
+
+def with_names_for(estimator: Estimator, X: Table) -> Table:
+    """Rename a frame's columns for the boosters, which refuse names like ``v [m/s]``."""
+    library = type(estimator).__module__.partition(".")[0]
+    renames = is_frame(X) and library in ("lightgbm", "xgboost")
+    return with_plain_names(X) if renames else X
+
+
+def require_suitable(problem: Problem, names: list[Any]) -> None:
+    """Refuse before the search what would otherwise fail in the middle of it."""
+    if foreign := sorted(set(FOREIGN) & set(problem.rows.fit_params)):
+        raise cannot_follow(foreign[0])
+    restrict(problem.estimator, problem.rows.X, np.arange(len(names)))
+    if plain_columns(problem.rows.X).all():
+        return
+    if _prepares_its_input(problem.estimator):
+        _refuse_encoded_ids(problem, names)
+        return
+    X, levels = problem.rows.X, problem.coded.levels
+    text, typed = np.array(list(levels), dtype=np.intp), categorical_columns(X)
+    refused, cause = [], None
+    for columns in filter(len, (text[typed[text]], text[~typed[text]])):
+        model = restrict(problem.estimator, X, columns)
+        try:
+            model.fit(
+                take_columns(X, columns), problem.rows.y, **problem.rows.fit_params
+            )
+        except (TypeError, ValueError) as error:
+            refused, cause = [*refused, *columns.tolist()], error
+    try:
+        refuse_text({names[j]: levels[j] for j in sorted(refused)})
+    except ValueError as error:
+        raise error from cause
+
+
+def _refuse_encoded_ids(problem: Problem, names: list[Any]) -> None:
+    try:
+        branches = problem.stage.branches
+    except Unsupported:
+        return
+    for steps, columns in branches:
+        if not any(
+            type(step) is OneHotEncoder
+            and step.max_categories is step.min_frequency is None
+            and isinstance(step.categories, str)
+            for step in steps
+        ):
+            continue
+        for j in columns.tolist():
+            count = len(problem.coded.levels.get(j, ()))
+            if count > max(MOST_ENCODED_LEVELS, len(problem.rows) / 2):
+                raise ValueError(
+                    f"Column {names[j]!r} has {count:,} "
+                    "different values, and one-hot encoding would make a column of "
+                    f"each. The limit is {MOST_ENCODED_LEVELS:,}. Leave it out, or give "
+                    "the encoder max_categories or min_frequency."
+                )
+
+
+def _are_numbers(X: Table) -> bool:
+    return set(code_tables([X]).kinds) == {Kind.NUMBERS}
+
+
+def _prepares_its_input(estimator: Estimator) -> bool:
+    """Tell whether an estimator has steps that may take text, NaN or named columns."""
+    *steps, model = flatten(estimator)
+    return any(type(step) not in scalers.STEPS for step in steps) or any(
+        isinstance(part, Pipeline) for part in (model, *model.get_params().values())
+    )
