@@ -18,6 +18,8 @@ def _from_unversioned(classes: set[str], state: State) -> None:
     """Upgrade what sdsel 0.1 stored."""
     if "SearchEstimator" in classes:
         state |= {"engine": "auto", "max_time": None}
+    if "HoldOut" in classes:
+        state["group_copies"] = True
     if "StepwiseSelector" in classes:
         state["shortlist"] = None
     if "_measure_" in state:

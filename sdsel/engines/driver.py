@@ -32,7 +32,7 @@ _MANY_REFITS = 20
 class Driver(BatchScorer):
     """Scores subsets from an engine's predictions, and refits those that it declines.
 
-    The constructor raises `Unsupported` if the first split is out of the engine's reach.
+    The constructor raises `Unsupported` if the engine cannot take the first split.
     """
 
     compiles = True
@@ -148,8 +148,8 @@ class Driver(BatchScorer):
         if self._n_refitted < _MANY_REFITS <= self._n_refitted + len(declined):
             self.tell(
                 f"Refitting many subsets that the {self.name} engine cannot vouch for. "
-                "The usual causes are nearly collinear columns, more columns than rows, "
-                "missing or vast values, no convergence, and sparse one-hot output."
+                "The usual causes are nearly collinear columns, more columns than "
+                "rows, missing or vast values, no convergence and sparse output."
             )
         self._n_refitted += len(declined)
         refitted = self._fallback.score(batch[declined])

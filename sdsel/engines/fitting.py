@@ -107,8 +107,7 @@ class EstimatorFits:
             assert rows.truth is not None
             weights = rows.score_params.get("sample_weight")
             truth = Truth(rows.truth, None if weights is None else weights * 1.0)
-            n_classes = 0 if self.problem.classes is None else len(self.problem.classes)
-            needed = metric.condense(predicted[None], truth, n_classes)
+            needed = metric.condense(predicted[None], truth, self.problem.n_classes)
             return float(metric.score(needed, truth)[0])
         scorer = check_scoring(model, self.problem.scoring)
         return float(scorer(model, rows.X, rows.y, **rows.score_params))

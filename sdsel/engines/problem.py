@@ -201,6 +201,11 @@ class Problem:
         return Truth(self.held.truth[rows], None if weights is None else weights[rows])
 
     @property
+    def n_classes(self) -> int:
+        """The number of class codes, or 0 unless it is a classification."""
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
     def fewest_rows(self) -> int:
         """The fewest training rows in a split."""
         if isinstance(self.splits, LeaveOneOutSplits):

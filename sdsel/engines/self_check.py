@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 import sklearn
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
 from sdsel.core.batches import Prefixes
 from sdsel.core.budget import Budget
@@ -67,7 +68,7 @@ def _easy_problem(problem: Problem) -> Problem:
         problem.classes,
         problem.stage.model,
     )
-    n_classes = 0 if classes is None else len(classes)
+    n_classes = problem.n_classes
     X = random.normal(size=(max(_N_ROWS, _ROWS_PER_CLASS * n_classes), _N_COLUMNS))
     if classes is None:
         y = truth = X.sum(axis=1) + random.normal(scale=0.5, size=len(X))
@@ -92,7 +93,7 @@ def _steps_agree(problem: Problem) -> bool:
     if not problem.stage.steps or (ours := problem.preprocess(0)).declined.any():
         return True
     train, validation = problem.sides(0)
-    steps = sklearn.pipeline.make_pipeline(*clone(problem.stage.steps))
+    steps = make_pipeline(*clone(problem.stage.steps))
     params = train.fit_params if any(map(problem.stage.wants_weights, steps)) else {}
     theirs = np.asarray(densify(steps.fit(train.X, **params).transform(validation.X)))
     values = ours.values[ours.n_train :]

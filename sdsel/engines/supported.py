@@ -18,7 +18,7 @@ SupportedParameters = Mapping[type, Mapping[str, Rule]]
 
 
 class Unsupported(Exception):
-    """This cannot be reproduced. The message says which setting is why."""
+    """Something cannot be reproduced. The message says which setting is why."""
 
 
 def one_of(*values: object) -> Rule:

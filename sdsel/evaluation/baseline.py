@@ -21,7 +21,7 @@ def score_a_constant(problem: Problem) -> float:
         metric = problem.metric
     except Unsupported:
         return _score_a_dummy(problem)
-    n_classes = 0 if problem.classes is None else len(problem.classes)
+    n_classes = problem.n_classes
     shares = np.bincount(y, minlength=n_classes) / len(y) if n_classes else y.mean()
     with np.errstate(all="ignore"):
         scores = [_score(metric, shares, truth, n_classes) for truth in problem.truths]

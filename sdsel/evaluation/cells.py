@@ -55,7 +55,7 @@ def read_for(estimator: Estimator, X: Table) -> Table:
 
 
 def with_names_for(estimator: Estimator, X: Table) -> Table:
-    """Rename a frame's columns for the boosters, which refuse names like ``v [m/s]``."""
+    """Rename a frame's columns for boosters, which refuse names like ``v [m/s]``."""
     library = type(estimator).__module__.partition(".")[0]
     renames = is_frame(X) and library in ("lightgbm", "xgboost")
     return with_plain_names(X) if renames else X
@@ -107,8 +107,8 @@ def _refuse_encoded_ids(problem: Problem, names: list[Any]) -> None:
                 raise ValueError(
                     f"Column {names[j]!r} has {count:,} "
                     "different values, and one-hot encoding would make a column of "
-                    f"each. The limit is {MOST_ENCODED_LEVELS:,}. Leave it out, or give "
-                    "the encoder max_categories or min_frequency."
+                    f"each. The limit is {MOST_ENCODED_LEVELS:,}. Leave it out, or "
+                    "give the encoder max_categories or min_frequency."
                 )
 
 

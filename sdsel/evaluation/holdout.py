@@ -11,6 +11,7 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
 from sdsel.core.messages import listing, warn
+from sdsel.core.migrations import Versioned
 from sdsel.core.parameters import is_real, is_whole, require, require_flag
 from sdsel.core.targets import (
     could_be_labels,
@@ -34,7 +35,7 @@ _ENOUGH_ROWS, _MOST_REPEATS = 1500, 8
 _REPEATS_FOR_ERROR = 5
 
 
-class HoldOut(BaseCrossValidator):
+class HoldOut(Versioned, BaseCrossValidator):
     """Random training and validation splits, repeated when the data is small.
 
     Parameters
@@ -65,7 +66,6 @@ class HoldOut(BaseCrossValidator):
     """
 
     __metadata_request__split = {"groups": True}  # noqa: RUF012
-    group_copies = True  # for pickles that lack it
 
     def __init__(
         self,

@@ -105,8 +105,9 @@ def _read_target(model: Estimator, y: Any, n_rows: int, name: str) -> Any:
     if is_regressor(model) and y.dtype.names is None:
         if y.dtype.kind not in "biuf" and not isinstance(y.flat[0], Number):
             raise ValueError(
-                f"A regressor needs numbers, but {name} holds {listing(y.ravel()[:1])}. "
-                "To predict classes, select with a classifier."
+                f"A regressor needs numbers, but {name} holds "
+                f"{listing(y.ravel()[:1])}. To predict classes, select with a "
+                "classifier."
             )
         return y.astype(np.float64)
     return y

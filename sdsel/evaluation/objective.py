@@ -89,7 +89,7 @@ class Objective:
         except Exception as error:
             error.add_note(
                 f"This was raised on a subset of {len(self._last_failure)} feature(s) "
-                "of X. The search gives the estimator and the scorer only those columns."
+                "of X. The estimator and the scorer are given only those columns."
             )
             raise
         raise ValueError(

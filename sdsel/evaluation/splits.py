@@ -127,17 +127,13 @@ def _require_routed_groups(problem: Problem) -> None:
     if "groups" in problem.rows.fit_params:
         return
     for name, cv in problem.estimator.get_params().items():
-        if (
-            name.rpartition("__")[2] == "cv"
-            and is_splitter(cv)
-            and not isinstance(cv, HoldOut)
-        ):
-            if get_routing_for_object(cv).consumes("split", ["groups"]):
-                raise ValueError(
-                    f"The estimator's own {name}={cv!r} needs groups, which reach it "
-                    "only through metadata routing. Pass groups to fit, after "
-                    "sklearn.set_config(enable_metadata_routing=True)."
-                )
+        inner = name.rpartition("__")[2] == "cv" and not isinstance(cv, HoldOut)
+        if inner and get_routing_for_object(cv).consumes("split", ["groups"]):
+            raise ValueError(
+                f"The estimator's own {name}={cv!r} needs groups, which reach it "
+                "only through metadata routing. Pass groups to fit, after "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
 
 
 def _splitter(

@@ -7,13 +7,14 @@ import numpy as np
 from scipy import stats
 
 from sdsel.core.messages import listing
+from sdsel.core.migrations import Versioned
 from sdsel.core.types import Array
 
 _CONFIDENCE = 0.9
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Assessment:
+class Assessment(Versioned):
     """What repeating a selection inside outer folds showed. Print it for a report.
 
     Attributes

@@ -161,8 +161,8 @@ class SearchEstimator(Supervised):
             warn(
                 f"The choice is no better than a constant prediction: it scores "
                 f"{best.score:.4g} by {self.scoring_}, against {baseline:.4g}. Either "
-                "the features tell nothing, or the estimator or scoring does not suit y. "
-                "For a rare class, try scoring='roc_auc' or class_weight='balanced'."
+                "the features tell nothing, or the estimator or scoring does not suit "
+                "y. For a rare class, try scoring='roc_auc' or class_weight='balanced'."
             )
 
     def _outcome(self) -> str:

@@ -17,8 +17,9 @@ def choose_penalty(tree: Estimator, ranks: Array, problem: Problem) -> float:
     `ranks` has the problem's rows, followed by its held rows if those are others.
     """
     X, X_held = ranks[: len(problem.rows)], ranks[-len(problem.held) :]
-    codes, held_codes, classes = problem.rows.truth, problem.held.truth, problem.classes
-    assert not (codes is None or held_codes is None or classes is None)
+    codes, held_codes = problem.rows.truth, problem.held.truth
+    assert codes is not None
+    assert held_codes is not None
     steps = np.unique(
         tree.cost_complexity_pruning_path(X, codes).ccp_alphas.clip(min=0)
     )
@@ -27,7 +28,7 @@ def choose_penalty(tree: Estimator, ranks: Array, problem: Problem) -> float:
     from_end = np.geomspace(1, len(penalties), _MOST_PENALTIES).round().astype(np.intp)
     penalties = penalties[np.unique(len(penalties) - from_end)]
 
-    n_classes = len(classes)
+    n_classes = problem.n_classes
     mistakes, times_held = np.zeros((n_classes, len(penalties))), np.zeros(len(X_held))
     for train, held in problem.splits:
         grown = clone(tree).fit(X[train], codes[train])

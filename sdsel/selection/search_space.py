@@ -27,7 +27,7 @@ def plan_search(
     fixed: Array,
     start: Array,
 ) -> Plan:
-    """Number the features to search among, and find their allowed subsets.
+    """List the features to search among, and find their allowed subsets.
 
     Constants and copies are left out unless they are needed. Otherwise a constant
     would win every step at which all real candidates hurt.

@@ -93,7 +93,7 @@ def _ordinal(encoder: Estimator, block: Block) -> Block:
 
 
 def _learn(encoder: Estimator, block: Block, j: int) -> _Categories:
-    """Number a column's categories: those listed, or else those seen, NaN last."""
+    """Find a column's categories: those listed, or else those seen, NaN last."""
     column, labels = block.values[:, j], block.levels[j]
     if labels is None:
         distinct, positions = np.unique(column, return_inverse=True)
