@@ -58,7 +58,7 @@ def find_columns(key: Any, X: Table, setting: str = "ColumnTransformer") -> Arra
     if isinstance(key.start, str) or isinstance(key.stop, str):  # the end is included
         start, last = (columns.find(end, setting) for end in (key.start, key.stop))
         key = slice(next(iter(start), None), next(iter(last + 1), None))
-    return np.arange(columns.count)[key]
+    return np.arange(*key.indices(columns.count))
 
 
 def unused_columns(estimator: Estimator, X: Table) -> Array:

@@ -63,7 +63,7 @@ class PreparedSplit:
     def _find_declined(self, batch: Batch) -> Array | None:
         if not self.declined.any() and self.are_sparse is None:
             return None
-        declined: Array = np.append(self.declined, False)[batch.table()].any(axis=1)
+        declined = np.asarray(np.append(self.declined, False)[batch.table()].any(1))
         if self.are_sparse is not None:
             declined |= self.are_sparse(self.columns.translate(batch).table())
         return declined if declined.any() or self.declined[batch.base].any() else None

@@ -73,7 +73,7 @@ def require_suitable(problem: Problem, names: list[Any]) -> None:
         return
     X, levels = problem.rows.X, problem.coded.levels
     text, typed = np.array(list(levels), dtype=np.intp), categorical_columns(X)
-    refused, cause = [], None
+    refused, cause = list[int](), None
     for columns in filter(len, (text[typed[text]], text[~typed[text]])):
         model = restrict(problem.estimator, X, columns)
         try:

@@ -99,7 +99,7 @@ def rarest_classes(groups: Array, strata: Array) -> Array:
 
 
 def shuffled_folds(
-    X: Table, y: Array, groups: Any, *, classify: bool, random_state: Seed
+    X: Table, y: Any, groups: Any, *, classify: bool, random_state: Seed
 ) -> list[tuple[Array, Array]]:
     """Draw five shuffled folds that divide neither a group nor the copies of a row.
 

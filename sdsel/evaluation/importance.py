@@ -59,4 +59,4 @@ def _permute(fits: EstimatorFits, fit: Fit, random: np.random.Generator) -> Arra
     for feature in np.arange(len(fit.columns))[:, None]:
         X = shuffle_columns(rows.X, fit.columns.columns(feature), order)
         losses.append(-fits.score_model(fit.model, replace(rows, X=X)))
-    return fits.score_model(fit.model, rows) + np.array(losses)
+    return np.asarray(np.add(fits.score_model(fit.model, rows), losses))

@@ -52,7 +52,8 @@ def build_table(record: Record, part: str, *, subsets: bool = True) -> dict[str,
     """Spell out the history or the evaluations as equal-length columns."""
     features = ColumnMap.from_owners(record["owners"])
     names = name_features(record)
-    moves, changed, batches, means, stds = [], [], [], [np.empty(0)], [np.empty(0)]
+    changed: list[str | None] = []
+    moves, batches, means, stds = [], [], [np.empty(0)], [np.empty(0)]
     for move, kind, base, items, mean, std in record[part]:
         batch = KINDS[kind](base.astype(np.intp), items.astype(np.intp))
         moves += [move] * len(mean)

@@ -87,16 +87,8 @@ def _find_contents(problem: Problem) -> Array:
         coded = problem.coded
         constant, contents = find_redundant(coded.values[: len(problem.rows)])
         # Equal codes make a copy only if they stand for the same cells.
-        for j in np.flatnonzero(contents != np.arange(len(contents))):
-            if (
-                len(
-                    {
-                        repr((coded.kinds[k], coded.levels.get(k)))
-                        for k in (j, contents[j])
-                    }
-                )
-                > 1
-            ):
+        for j in np.flatnonzero(contents != np.arange(len(contents))).tolist():
+            if coded.levels.get(j) != coded.levels.get(int(contents[j])):
                 contents[j] = j
     require_variation(constant)
     if has_column_settings(estimator):  # it may treat equal columns differently

@@ -150,7 +150,8 @@ def _scale_sparse(tables: list[Table]) -> list[Table]:
 
 def _require_usable(coded: Coded, X: Table) -> None:
     """Refuse, in one error, every column that is neither numbers nor a category."""
-    infinite, typed = np.isinf(coded.values).any(axis=0), categorical_columns(X)
+    infinite = np.asarray(np.isinf(coded.values).any(axis=0))
+    typed = categorical_columns(X)
     faults = []
     for j, name in enumerate(name_columns(X)):
         if infinite[j]:

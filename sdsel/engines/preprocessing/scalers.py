@@ -56,7 +56,8 @@ def _standard(scaler: Estimator, block: Block) -> Array:
     constant = variance <= total * _EPS * variance + (total * mean * _EPS) ** 2
     scale = np.where(constant | (not scaler.with_std), 1.0, np.sqrt(variance))
     scale[np.isinf(variance)] = np.nan
-    return np.divide(centred if scaler.with_mean else block.values, scale, out=centred)
+    np.divide(centred if scaler.with_mean else block.values, scale, out=centred)
+    return centred
 
 
 @_scaler
