@@ -1,6 +1,7 @@
 """Data, and naive references that share no code with the package."""
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import StratifiedShuffleSplit
@@ -158,3 +159,31 @@ def scripted(score, n_columns):
 def subclassed(estimator):
     """The same estimator in a class that no fast engine takes."""
     return type("Custom", (type(estimator),), {})(**estimator.get_params())
+
+
+def letters(n_rows=240, seed=0):
+    """Standard-normal columns a to e, with the class decided by b + d > 0."""
+    X = np.random.default_rng(seed).normal(size=(n_rows, 5))
+    return pd.DataFrame(X, columns=list("abcde")), (X[:, 1] + X[:, 3] > 0) * 1
+
+
+def customers(n_rows=300, seed=0):
+    """A mixed table with gaps, in which only contract and tenure tell who leaves."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "region": random.choice(["north", "south", "east", "west"], n_rows),
+            "tenure": random.uniform(0, 72, n_rows),
+            "paperless": random.random(n_rows) < 0.5,
+            "contract": random.choice(["month", "year", "two years"], n_rows),
+            "income": random.lognormal(10, 0.5, n_rows),
+        }
+    )
+    leaves = X["tenure"] < np.where(X["contract"] == "month", 55, 15)
+    X.loc[random.random(n_rows) < 0.1, "income"] = np.nan
+    X.loc[random.random(n_rows) < 0.05, "region"] = np.nan
+    return X, np.where(leaves, "yes", "no")
+
+
+def chosen(selector):
+    return selector.get_feature_names_out().tolist()

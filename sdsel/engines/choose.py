@@ -41,12 +41,13 @@ def choose_scorer(
         return Refitter(criterion_fits(problem), n_jobs, budget)
     if engine == "refit":
         return Refitter(EstimatorFits(problem, whole=True), n_jobs, budget)
+    untested = is_untested_version()
     try:
-        if is_untested_version():
+        if untested:
             check_against_refit(problem, _drive)
         return _drive(problem, n_jobs, budget)[0]
     except Unsupported as reason:
-        scorer = Refitter(EstimatorFits(problem), n_jobs, budget)
+        scorer = Refitter(EstimatorFits(problem, whole=untested), n_jobs, budget)
         scorer.notice = f"Refitting every subset, because {reason}."
         return scorer
 

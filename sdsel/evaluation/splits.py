@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.model_selection import (
     GroupKFold,
     LeaveOneOut,
@@ -43,6 +44,7 @@ def with_splits(
                 "X_val replaces the splits, so give X_val or cv, not both."
             )
         split = np.arange(len(problem.rows)), np.arange(len(problem.held))
+        _warn_of_copies_in_validation(problem)
         return problem.resample([split])
     cv = HoldOut(validation_fraction) if cv is None else cv
     splits = _draw_splits(cv, inputs.X, problem, random_state, need_spread)
@@ -120,6 +122,15 @@ def takes_groups(estimator: Estimator) -> bool:
     return bool(
         has_fit_parameter(estimator, "groups") or splitter.consumes("split", ["groups"])
     )
+
+
+def _warn_of_copies_in_validation(problem: Problem) -> None:
+    rows, held = problem.rows, problem.held
+    if rows.truth is None or held.truth is None or sparse.issparse(rows.X):
+        return
+    codes = None if problem.classes is None else np.append(rows.truth, held.truth)
+    split = np.arange(len(rows)), len(rows) + np.arange(len(held))
+    warn_of_divided_copies(problem.coded.values, codes, problem.classes, [split])
 
 
 def _require_routed_groups(problem: Problem) -> None:

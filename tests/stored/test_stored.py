@@ -1,0 +1,80 @@
+"""What users stored with a release opens whole, prints and refits."""
+
+import json
+import pickle
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.utils import estimator_html_repr
+
+import sdsel
+from sdsel.core.migrations import STATE_VERSION
+from tests.stored.record import estimators, load_table
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.InconsistentVersionWarning"
+)
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
+X, y = load_table()
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+def load(release, name):
+    expected = json.loads((release / "expected.json").read_text())[name]
+    return pickle.loads((release / f"{name}.pickle").read_bytes()), expected
+
+
+@pytest.mark.parametrize("name", estimators())
+def test_an_estimator_gives_its_old_answers(release, name):
+    stored, expected = load(release, name)
+    for each in (stored, pickle.loads(pickle.dumps(stored))):
+        assert_allclose(each.transform(X[::60]), expected["output"], atol=1e-9)
+        assert each.get_feature_names_out().tolist() == expected["names"]
+        assert each.summary().startswith(expected["summary"])
+        assert (
+            list(getattr(each, "history_", {}).get("score", [])) == expected["scores"]
+        )
+    assert type(stored).__name__ in repr(stored)
+    assert type(stored).__name__ in estimator_html_repr(stored)
+
+
+@pytest.mark.parametrize("name", estimators())
+def test_an_estimator_has_all_of_todays_state_and_refits(release, name):
+    stored, _ = load(release, name)
+    before, fresh = set(vars(stored)), clone(stored).fit(X, y)
+    assert before == set(vars(fresh))
+    assert getattr(stored, "scoring_", None) == getattr(fresh, "scoring_", None)
+    assert stored.fit(X, y).summary() == fresh.summary()
+
+
+def test_an_old_search_has_the_new_columns_and_its_own_estimator(release):
+    stored, _ = load(release, "forward")
+    assert stored.history_["feature"] == X.columns[stored.order_].tolist()
+    assert stored.get_estimator().get_params()["n_neighbors"] == 1
+    assert sdsel.SearchDisplay.from_estimator(stored).choice[1] == stored.best_error_
+
+
+def test_an_assessment(release):
+    stored, expected = load(release, "assessment")
+    assert repr(stored) == expected
+    assert set(vars(stored)) == set(vars(sdsel.assess(sdsel.ManualSelector(0), X, y)))
+
+
+def test_an_affine_map(release):
+    stored, expected = load(release, "map")
+    read = sdsel.AffineMap.from_dict(json.loads((release / "map.json").read_text()))
+    for each in (stored, read):
+        assert_allclose(each.transform(X[::60][list(each.input_names)]), expected)
+
+
+def test_state_from_a_newer_release_is_refused():
+    state = sdsel.PCA().__getstate__()
+    assert state["_sdsel_state_version"] == STATE_VERSION
+    with pytest.raises(ValueError, match="newer sdsel"):
+        sdsel.PCA().__setstate__(state | {"_sdsel_state_version": STATE_VERSION + 1})
