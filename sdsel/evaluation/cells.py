@@ -21,7 +21,7 @@ from sdsel.core.tables import (
     with_plain_names,
 )
 from sdsel.core.types import Estimator, Table
-from sdsel.engines.column_settings import FOREIGN, cannot_follow, restrict
+from sdsel.engines.column_settings import FOREIGN, cannot_follow, has_column_settings, restrict
 from sdsel.engines.preprocessing import scalers
 from sdsel.engines.preprocessing.stage import flatten
 from sdsel.engines.problem import Problem
@@ -39,14 +39,13 @@ def takes_nan(estimator: Estimator) -> bool:
 
 
 def read_for(estimator: Estimator, X: Table) -> Table:
-    """Convert a checked table to numbers, unless the estimator needs its types."""
+    """Convert a table to numbers, unless the estimator needs names or types."""
     if _prepares_its_input(estimator):
         return X
     finite, plain = not takes_nan(estimator), plain_columns(X)
-    if (
-        not is_frame(X)
-        or plain.all()
-        or _are_numbers(take_columns(X, np.flatnonzero(~plain)))
+    if not is_frame(X) or (
+        not has_column_settings(estimator)
+        and (plain.all() or _are_numbers(take_columns(X, np.flatnonzero(~plain))))
     ):
         return as_numbers(X, finite=finite, keep_sparse=True)
     if finite and plain.any():
