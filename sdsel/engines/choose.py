@@ -21,11 +21,13 @@ from sdsel.engines.refit import Refitter
 from sdsel.engines.scorer import BatchScorer
 from sdsel.engines.self_check import check_against_refit, is_untested_version
 from sdsel.engines.supported import Unsupported, require_supported
+from sdsel.engines.svm.engine import SVMEngine
 
 ENGINES: list[type[Engine]] = [
     NeighborsEngine,
     GaussianEngine,
     LeastSquaresEngine,
+    SVMEngine,
 ]
 
 
