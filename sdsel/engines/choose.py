@@ -13,6 +13,7 @@ from sdsel.engines.criterion import criterion_fits
 from sdsel.engines.driver import Driver
 from sdsel.engines.engine import Engine, Outline
 from sdsel.engines.fitting import EstimatorFits
+from sdsel.engines.information import INFORMATION_CRITERIA, InformationScorer
 from sdsel.engines.linear.gaussian import GaussianEngine
 from sdsel.engines.linear.least_squares import LeastSquaresEngine
 from sdsel.engines.neighbors.engine import NeighborsEngine
@@ -41,6 +42,9 @@ def choose_scorer(
     budget = budget or Budget()
     if problem.criterion is not None:
         return Refitter(criterion_fits(problem), n_jobs, budget)
+    if problem.scoring in INFORMATION_CRITERIA:
+        choose = partial(choose_scorer, engine=engine, n_jobs=n_jobs, budget=budget)
+        return InformationScorer(problem, choose, whole=engine == "refit")
     if engine == "refit":
         return Refitter(EstimatorFits(problem, whole=True), n_jobs, budget)
     untested = is_untested_version()

@@ -168,6 +168,11 @@ class Problem:
             )
         return metric
 
+    @property
+    def in_sample(self) -> bool:
+        """Whether the one split validates on the very rows that it trains on."""
+        return len(self.splits) == 1 and self.splits[0][0] is self.splits[0][1]
+
     @cached_property
     def pooled(self) -> bool:
         """Whether each split validates one row, so that all are scored as one."""

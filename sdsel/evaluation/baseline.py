@@ -9,6 +9,7 @@ from sklearn.metrics import check_scoring
 
 from sdsel.core.metrics import Metric, Needs, Truth
 from sdsel.core.types import Array
+from sdsel.engines.information import INFORMATION_CRITERIA, InformationCriterion
 from sdsel.engines.problem import Problem
 from sdsel.engines.supported import Unsupported
 
@@ -17,6 +18,8 @@ def score_a_constant(problem: Problem) -> float:
     """Score the class shares or the mean target. NaN if the scorer cannot."""
     if problem.criterion is not None or (y := problem.rows.truth) is None:
         return np.nan
+    if problem.scoring in INFORMATION_CRITERIA:
+        return InformationCriterion(problem).of_no_features()
     try:
         metric = problem.metric
     except Unsupported:

@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sdsel.core.tables import as_numbers, shuffle_columns
 from sdsel.core.types import Array
 from sdsel.engines.fitting import EstimatorFits, Fit
+from sdsel.engines.information import INFORMATION_CRITERIA, scored_by_loss
 
 
 def find_importances(
@@ -52,6 +53,8 @@ _MOST_ROWS = 2000
 
 
 def _permute(fits: EstimatorFits, fit: Fit, random: np.random.Generator) -> Array:
+    if fits.problem.scoring in INFORMATION_CRITERIA:
+        fits = EstimatorFits(scored_by_loss(fits.problem))
     rows = fit.train.take(random.permutation(len(fit.train))[:_MOST_ROWS])
     order, losses = random.permutation(len(rows)), []
     if fits.problem.held is not fits.problem.rows:  # that metadata is for X_val

@@ -14,6 +14,7 @@ from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_whole, require
 from sdsel.core.routing import request_of
 from sdsel.core.types import Estimator, Seed
+from sdsel.engines.information import INFORMATION_CRITERIA
 from sdsel.engines.problem import Problem
 
 #: With more times the rows of the other class, most models predict only the larger.
@@ -116,8 +117,11 @@ def final_step(estimator: Estimator) -> Estimator:
 
 
 def _require_scorer(scoring: Any) -> None:
-    named = isinstance(scoring, str) and scoring in get_scorer_names()
-    expected = "a callable or one of sklearn.metrics.get_scorer_names()"
+    names = *get_scorer_names(), *INFORMATION_CRITERIA
+    named = isinstance(scoring, str) and scoring in names
+    expected = (
+        "a callable, 'neg_aic', 'neg_bic' or one of sklearn.metrics.get_scorer_names()"
+    )
     require(scoring is None or named or callable(scoring), "scoring", expected, scoring)
     if inspect.isfunction(scoring):
         try:

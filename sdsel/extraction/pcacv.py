@@ -48,10 +48,11 @@ class PCACV(PrincipalComponents, SearchEstimator):
     whiten : bool, default=False
         Whether to scale each output to unit variance, also while judging.
     cv : int, splitter or iterable of splits, default=None
-        None is ``HoldOut(0.5)``.
+        None is ``HoldOut(0.5)``. 0 scores on the training rows, and needs `sizes`.
     scoring : str or callable, default=None
         A scikit-learn scorer. None is balanced accuracy, R² for a regressor, or ROC AUC
-        if a given classifier faces two classes of over 4 to 1.
+        if a given classifier faces two classes of over 4 to 1. "neg_aic" and "neg_bic"
+        score a linear or logistic regression on all rows, with no splits.
     parsimony : float or "1se", default=0.0
         Return the fewest components within this much of the best score. "1se" is one
         standard error over the splits.
@@ -145,7 +146,8 @@ class PCACV(PrincipalComponents, SearchEstimator):
     def _pose(self, inputs: Inputs) -> Problem:
         tables = list(map(as_numbers, inputs.tables))
         problem = problem_on(tables, inputs, self.estimator, self.random_state)
-        return self._with_validation(problem, inputs)
+        open_size = "sizes" if self.sizes is None else None
+        return self._with_validation(problem, inputs, open_size)
 
     def _plan(self, problem: Problem, inputs: Inputs) -> Plan:
         """Learn each split's projection, and find the sizes that all of them have."""

@@ -15,6 +15,7 @@ from sdsel.core.metrics import ACCURACIES
 from sdsel.core.tables import as_numbers, as_table, column_labels
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.engines.choose import choose_scorer
+from sdsel.engines.information import INFORMATION_CRITERIA
 from sdsel.engines.problem import Problem
 from sdsel.evaluation.copies import shuffled_folds
 from sdsel.evaluation.inputs import Inputs, read_problem
@@ -66,7 +67,8 @@ def assess(
         or the selector's own ``TimeSeriesSplit``. As in scikit-learn, a count does not
         shuffle the rows.
     scoring : str or callable, default=None
-        None is the selector's own, or else the default of the selectors.
+        None is the selector's own, unless that is AIC or BIC, or else the default of
+        the selectors.
     groups : array-like of shape (n_samples,), optional
         Rows of one group stay on one side, in the outer and the inner splits.
     random_state : int, RandomState or None, default=None
@@ -99,6 +101,13 @@ def assess(
     selector = _fresh_copy(selector, random_state)
     own = getattr(selector, "estimator", None), getattr(selector, "scoring", None)
     same_measure = estimator is scoring is getattr(selector, "criterion", None) is None
+    if scoring in INFORMATION_CRITERIA:
+        raise ValueError(
+            f"scoring={scoring!r} is a figure of the training rows, but assess scores "
+            "unseen ones. Give it to the selector only."
+        )
+    if own[1] in INFORMATION_CRITERIA:
+        own, same_measure = (own[0], None), False
     estimator = own[0] if estimator is None else estimator
     scoring = own[1] if scoring is None else scoring
     check_settings(estimator, scoring, random_state, n_jobs)

@@ -16,6 +16,11 @@ from sdsel.core.types import Array, Seed
 from sdsel.engines.choose import choose_scorer
 from sdsel.engines.problem import Problem
 from sdsel.evaluation.callbacks import Tasks
+from sdsel.evaluation.in_sample import (
+    asks_for_training_rows,
+    on_training_rows,
+    warn_of_few_rows,
+)
 from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.objective import Objective
 from sdsel.evaluation.progress import show_progress
@@ -73,7 +78,7 @@ class SearchEstimator(Supervised):
         if problem.scoring in ACCURACIES:
             self.best_error_ = 1 - best.score
         self._measure_ = describe_measure(problem)
-        self._in_sample_ = problem.criterion is not None
+        self._in_sample_ = problem.criterion is not None or problem.in_sample
 
     def _keep_unfinished(self, run: Run) -> None:
         """Keep what is of use after Ctrl-C."""
@@ -94,16 +99,23 @@ class SearchEstimator(Supervised):
         valid = limit is None or (is_real(limit) and limit > 0)
         require(valid, "max_time", "a positive number of seconds, or None", limit)
 
-    def _with_validation(self, problem: Problem, inputs: Inputs) -> Problem:
-        """Add the splits and the scorer."""
-        problem = with_splits(
-            problem,
-            inputs,
-            self.cv,
-            self.random_state,
-            validation_fraction=self._validation_fraction,
-            need_spread=self.parsimony == "1se",
-        )
+    def _with_validation(
+        self, problem: Problem, inputs: Inputs, open_size: str | None
+    ) -> Problem:
+        """Add the splits and the scorer. `open_size` names a size that was not set."""
+        if asks_for_training_rows(self.cv, self.scoring):
+            problem = on_training_rows(
+                problem, inputs, self.cv, self.scoring, open_size
+            )
+        else:
+            problem = with_splits(
+                problem,
+                inputs,
+                self.cv,
+                self.random_state,
+                validation_fraction=self._validation_fraction,
+                need_spread=self.parsimony == "1se",
+            )
         return with_scoring(problem, inputs, self.scoring, self.estimator)
 
     def _solve(self, problem: Problem, inputs: Inputs, tasks: Tasks) -> None:
@@ -150,6 +162,7 @@ class SearchEstimator(Supervised):
 
     def _warn_of_doubts(self, run: Run, best: Scores, inputs: Inputs) -> None:
         run.objective.warn_of_failures()
+        warn_of_few_rows(run.plan.problem, len(best.subset))
         if run.timed_out:
             short = len(best.subset) not in run.plan.space.sizes
             warn(

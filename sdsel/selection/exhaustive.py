@@ -5,7 +5,9 @@ from typing import Any
 
 from sdsel.core.parameters import require_count
 from sdsel.core.types import Array, Estimator, Seed
+from sdsel.engines.supported import Unsupported
 from sdsel.evaluation.objective import Objective
+from sdsel.search.best_subset import branch_and_bound, can_be_bounded
 from sdsel.search.estimator import Scoring
 from sdsel.search.sampling import exhaustive
 from sdsel.search.space import Search, Space
@@ -13,7 +15,12 @@ from sdsel.selection.searching import Criterion, SearchingSelector, Size
 
 
 class ExhaustiveSelector(SearchingSelector):
-    """Score every subset of the allowed sizes, and return the best.
+    """Find the best of all subsets of the allowed sizes.
+
+    Every subset is scored, except for ``LinearRegression`` on the training rows: by
+    "neg_aic", "neg_bic", or a squared error or R² with ``cv=0``. Branch and bound then
+    finds the best subset of each size without listing them. It takes up to 2**80
+    subsets, which is 80 features at all sizes, and 200 columns after encoding.
 
     Parameters
     ----------
@@ -22,13 +29,15 @@ class ExhaustiveSelector(SearchingSelector):
         columns, with categories encoded and gaps filled.
     scoring : str or callable, default=None
         A scikit-learn scorer. None is balanced accuracy, R² for a regressor, or ROC AUC
-        if a given classifier faces two classes of over 4 to 1.
+        if a given classifier faces two classes of over 4 to 1. "neg_aic" and "neg_bic"
+        score a linear or logistic regression on all rows, with no splits.
     criterion : {"fisher", "bhattacharyya"} or callable, default=None
         Judges subsets on all rows, instead of an estimator. A callable is ``f(X_subset,
         y) -> float``, higher for better. The named two only grow with size, so they
         need a whole-number `n_features_to_select`.
     cv : int, splitter or iterable of splits, default=None
-        None is ``HoldOut()``. Splits are drawn once, for all candidates.
+        None is ``HoldOut()``. Splits are drawn once, for all candidates. 0 scores on
+        the training rows, and needs `n_features_to_select`.
     n_features_to_select : "best", int, float or (min, max), default="best"
         The sizes that may be returned. A float is a share of the features.
     parsimony : float or "1se", default=0.0
@@ -41,7 +50,7 @@ class ExhaustiveSelector(SearchingSelector):
         Features that enter and leave together. A group counts as one in
         `n_features_to_select`, while fitted attributes count columns.
     max_subsets : int, default=1_000_000
-        Refuse at once if there are more subsets than this.
+        Refuse at once if more subsets than this would have to be listed.
     engine : {"auto", "refit"}, default="auto"
         "auto" uses a fast engine if there is one. "refit" fits the whole estimator on
         every subset.
@@ -137,12 +146,18 @@ class ExhaustiveSelector(SearchingSelector):
         require_count(self.max_subsets, "max_subsets")
 
     def _search(self, objective: Objective, space: Space, start: Array) -> Search:
+        why = ""
+        if can_be_bounded(objective):
+            try:
+                return branch_and_bound(objective, space)
+            except Unsupported as reason:
+                why = f" They would have to be listed, because {reason}."
         count = space.count()
         if count > self.max_subsets:
             shown = f"{count:,}" if count < 10**21 else f"{Decimal(count):.2e}"
             raise ValueError(
                 f"An exhaustive search would score {shown} subsets, more than "
                 f"max_subsets={self.max_subsets:,}. Raise it, narrow "
-                "n_features_to_select or use another search."
+                f"n_features_to_select or use another search.{why}"
             )
         return exhaustive(objective, space)

@@ -26,13 +26,15 @@ class IndividualSelector(SearchingSelector):
         columns, with categories encoded and gaps filled.
     scoring : str or callable, default=None
         A scikit-learn scorer. None is balanced accuracy, R² for a regressor, or ROC AUC
-        if a given classifier faces two classes of over 4 to 1.
+        if a given classifier faces two classes of over 4 to 1. "neg_aic" and "neg_bic"
+        score a linear or logistic regression on all rows, with no splits.
     criterion : {"fisher", "bhattacharyya"} or callable, default=None
         Judges subsets on all rows, instead of an estimator. A callable is ``f(X_subset,
         y) -> float``, higher for better. The named two only grow with size, so they
         need a whole-number `n_features_to_select`.
     cv : int, splitter or iterable of splits, default=None
-        None is ``HoldOut()``. Splits are drawn once, for all candidates.
+        None is ``HoldOut()``. Splits are drawn once, for all candidates. 0 scores on
+        the training rows, and needs `n_features_to_select`.
     n_features_to_select : "best", int, float or (min, max), default=1
         How many to keep. With "best" or a pair, the best prefix of the ranking.
     parsimony : float or "1se", default=0.0

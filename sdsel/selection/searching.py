@@ -133,7 +133,9 @@ class SearchingSelector(Selector, SearchEstimator):
         if self.criterion is not None:
             return self._pose_criterion(inputs)
         problem = read_problem(inputs, self.estimator, self.random_state)
-        return self._with_validation(problem, inputs)
+        is_open = isinstance(self.n_features_to_select, str)
+        open_size = "n_features_to_select" if is_open else None
+        return self._with_validation(problem, inputs, open_size)
 
     def _pose_criterion(self, inputs: Inputs) -> Problem:
         others = inputs.params | {

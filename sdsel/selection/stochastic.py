@@ -28,13 +28,15 @@ class RandomSelector(SearchingSelector):
         columns, with categories encoded and gaps filled.
     scoring : str or callable, default=None
         A scikit-learn scorer. None is balanced accuracy, R² for a regressor, or ROC AUC
-        if a given classifier faces two classes of over 4 to 1.
+        if a given classifier faces two classes of over 4 to 1. "neg_aic" and "neg_bic"
+        score a linear or logistic regression on all rows, with no splits.
     criterion : {"fisher", "bhattacharyya"} or callable, default=None
         Judges subsets on all rows, instead of an estimator. A callable is ``f(X_subset,
         y) -> float``, higher for better. The named two only grow with size, so they
         need a whole-number `n_features_to_select`.
     cv : int, splitter or iterable of splits, default=None
-        None is ``HoldOut()``. Splits are drawn once, for all candidates.
+        None is ``HoldOut()``. Splits are drawn once, for all candidates. 0 scores on
+        the training rows, and needs `n_features_to_select`.
     n_features_to_select : "best", int, float or (min, max), default="best"
         The sizes that may be returned. A float is a share of the features.
     parsimony : float or "1se", default=0.0
@@ -159,13 +161,15 @@ class FloatingSelector(SearchingSelector):
         columns, with categories encoded and gaps filled.
     scoring : str or callable, default=None
         A scikit-learn scorer. None is balanced accuracy, R² for a regressor, or ROC AUC
-        if a given classifier faces two classes of over 4 to 1.
+        if a given classifier faces two classes of over 4 to 1. "neg_aic" and "neg_bic"
+        score a linear or logistic regression on all rows, with no splits.
     criterion : {"fisher", "bhattacharyya"} or callable, default=None
         Judges subsets on all rows, instead of an estimator. A callable is ``f(X_subset,
         y) -> float``, higher for better. The named two only grow with size, so they
         need a whole-number `n_features_to_select`.
     cv : int, splitter or iterable of splits, default=None
-        None is ``HoldOut()``. Splits are drawn once, for all candidates.
+        None is ``HoldOut()``. Splits are drawn once, for all candidates. 0 scores on
+        the training rows, and needs `n_features_to_select`.
     n_features_to_select : "best", int, float or (min, max), default="best"
         The sizes that may be returned. A float is a share of the features.
     parsimony : float or "1se", default=0.0
@@ -327,13 +331,15 @@ class GeneticSelector(SearchingSelector):
         columns, with categories encoded and gaps filled.
     scoring : str or callable, default=None
         A scikit-learn scorer. None is balanced accuracy, R² for a regressor, or ROC AUC
-        if a given classifier faces two classes of over 4 to 1.
+        if a given classifier faces two classes of over 4 to 1. "neg_aic" and "neg_bic"
+        score a linear or logistic regression on all rows, with no splits.
     criterion : {"fisher", "bhattacharyya"} or callable, default=None
         Judges subsets on all rows, instead of an estimator. A callable is ``f(X_subset,
         y) -> float``, higher for better. The named two only grow with size, so they
         need a whole-number `n_features_to_select`.
     cv : int, splitter or iterable of splits, default=None
-        None is ``HoldOut()``. Splits are drawn once, for all candidates.
+        None is ``HoldOut()``. Splits are drawn once, for all candidates. 0 scores on
+        the training rows, and needs `n_features_to_select`.
     n_features_to_select : "best", int, float or (min, max), default="best"
         The sizes that may be returned. A float is a share of the features.
     parsimony : float or "1se", default=0.0

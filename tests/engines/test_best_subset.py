@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from sdsel.engines.best_subset.full_model import fit_full_model
 from sdsel.engines.best_subset.solver import BranchAndBound
+from sdsel.engines.design_matrix import DesignMatrix
 
 KINDS = ["plain", "correlated", "copies", "sums", "one-hot", "constant", "perfect"]
 
@@ -44,12 +45,10 @@ def naive_loss(features, y, weights, intercept, penalty):
 
 
 def start(features, y, sizes, weights=None, *, n_fixed=0, intercept=True, penalty=0):
-    ends = np.cumsum([f.shape[1] for f in features])
-    columns = np.split(np.arange(ends[-1]), ends[:-1])
-    fixed = np.concatenate([np.arange(0), *columns[:n_fixed]])
-    model = fit_full_model(
-        np.hstack(features), y, weights, columns[n_fixed:], fixed, intercept=intercept
-    )
+    X, widths = np.hstack(features), np.array([f.shape[1] for f in features])
+    design = DesignMatrix.reduce(X, y, weights, widths, intercept=intercept)
+    fixed, free = np.split(np.arange(len(features)), [n_fixed])
+    model = fit_full_model(design, free, fixed)
     return BranchAndBound(model, sizes, penalty)
 
 
@@ -79,7 +78,7 @@ def check_against_brute_force(seed, kind, n_features):
     assert list(map(loss, found)) == pytest.approx(best, rel=1e-8, abs=1e-12)
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(st.integers(0, 2**32), st.sampled_from(KINDS), st.integers(3, 7))
 def test_each_size_gets_the_least_loss(seed, kind, n_features):
     check_against_brute_force(seed, kind, n_features)

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
 from sdsel.core.vectors import add_up, load, spread, store
-from sdsel.engines.identifiable import COLLINEAR, PERFECT_FIT
+from sdsel.engines.design_matrix import COLLINEAR, PERFECT_FIT
 
 #: Rows are padded with zeros to whole vectors of this width.
 WIDTH = 8

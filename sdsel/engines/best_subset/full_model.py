@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sdsel.core.types import Array
-from sdsel.engines.identifiable import COLLINEAR, PERFECT_FIT, triangular_factor
+from sdsel.engines.design_matrix import COLLINEAR, PERFECT_FIT, DesignMatrix, basis
 
 
 class FullModel(NamedTuple):
@@ -45,38 +45,24 @@ class FullModel(NamedTuple):
         return curvatures
 
 
-def fit_full_model(
-    X: Array,
-    y: Array,
-    weights: Array | None,
-    features: list[Array],
-    fixed: Array,
-    *,
-    intercept: bool,
-) -> FullModel:
-    """Fit `features`, each given as its columns, to what the `fixed` columns leave."""
-    factor = triangular_factor(np.column_stack([X, y]), weights, intercept=intercept)
+def fit_full_model(design: DesignMatrix, free: Array, fixed: Array) -> FullModel:
+    """Fit the `free` features to what the `fixed` ones leave unexplained."""
+    features = design.features.take(free)
+    columns, target = design.columns[:, features.members], design.target
     if len(fixed):
-        known = _basis(factor[:, fixed])
-        factor -= known @ (known.T @ factor)
-    bases = [factor[:, f] if len(f) == 1 else _basis(factor[:, f]) for f in features]
-    design, target = np.hstack(bases), factor[:, -1]
-    left, singular, right = np.linalg.svd(design)
+        known = basis(design.columns[:, design.features.columns(fixed)])
+        columns, target = (a - known @ (known.T @ a) for a in (columns, target))
+    left, singular, right = np.linalg.svd(columns)
     rank = np.count_nonzero(singular > COLLINEAR)
     inverse, rotated = right[:rank].T / singular[:rank], target @ left
+    spanned = len(singular)
+    rest = np.linalg.norm(rotated[spanned:])
     return FullModel(
-        columns=design.T,
-        target=target,
+        columns=np.pad(right[:spanned].T * singular, ((0, 0), (0, 1))),
+        target=np.append(rotated[:spanned], rest),
         coefficients=inverse @ rotated[:rank],
         inverse=inverse,
         null=right[rank:].T,
         rss=max(rotated[rank:] @ rotated[rank:], PERFECT_FIT),
-        starts=np.cumsum([0, *(basis.shape[1] for basis in bases)]),
+        starts=np.append(0, np.cumsum(features.widths)),
     )
-
-
-def _basis(columns: Array) -> Array:
-    """Span some columns by orthonormal ones, or by one of zeros."""
-    left, singular, _ = np.linalg.svd(columns, full_matrices=False)
-    basis = left[:, singular > COLLINEAR]
-    return basis if basis.size else np.zeros((len(columns), 1))
