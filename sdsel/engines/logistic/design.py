@@ -42,6 +42,8 @@ class Design(NamedTuple):
     #: For each column: the strength of its penalty, and whether that is weak.
     penalties: Array
     weak: Array
+    #: For each column, the Hessian's diagonal where all classes are equally likely.
+    curvatures: Array
     #: For each column, the most that it adds to ``x' H^-1 x`` for a validation row.
     leverages: Array
     #: A random combination of all rows, which stands for them all.
@@ -68,8 +70,9 @@ def build_design(
     validation = split.validation_table.take(split.validation, axis=0)
     strength = penalty.strength / unit
     centre = penalty.fit_intercept and not penalty.on_intercept
-    scales = _standardise(train, validation, weights, strength, centre)
+    scales, squares = _standardise(train, validation, weights, strength, centre)
     penalties = np.append(penalty.on_intercept / unit, strength / scales / scales)
+    squares = np.append(1.0, squares)
     weak = penalties < _WEAK * weights.sum()
     weak[0] = False
     with np.errstate(divide="ignore", over="ignore"):
@@ -84,6 +87,8 @@ def build_design(
         tile_vector(weights, 0),
         penalties,
         weak,
+        penalties
+        + weights.sum() * (RIDGE + squares / (4 if n_classes == 2 else n_classes)),
         leverages,
         _combine_rows(train, validation, ones) if weak.any() else np.zeros(len(weak)),
         float(weights.sum()),
@@ -93,8 +98,8 @@ def build_design(
 
 def _standardise(
     train: Array, validation: Array, weights: Array, strength: float, centre: bool
-) -> Array:
-    """Shift and scale both tables in place, and return each column's divisor."""
+) -> tuple[Array, Array]:
+    """Shift and scale both tables in place. Return the divisors and mean squares."""
     # Powers of two divide exactly. The first keeps the squares from overflowing.
     largest = np.maximum(train.max(axis=0), -train.min(axis=0))
     coarse = _power_of_two(np.maximum(largest, np.sqrt(strength)))
@@ -118,7 +123,7 @@ def _standardise(
         validation -= shift
         validation /= fine
     validation.clip(-_LARGEST, _LARGEST, out=validation)
-    return np.asarray(coarse * fine)
+    return coarse * fine, squares / fine**2
 
 
 def _power_of_two(values: Array) -> Array:

@@ -1,4 +1,4 @@
-"""An inverse Hessian, held as a diagonal plus a sum of terms ``factor * v v'``.
+"""An inverse Hessian, held as a sum of terms ``factor * v v'``.
 
 In this form a term is all that it takes to add a coefficient or to pin one at zero,
 and two terms make a BFGS update. So a candidate appends to its parent's inverse.
@@ -17,7 +17,6 @@ LANES = 8
 class Inverse(NamedTuple):
     """Room for the terms, of which a range is in use."""
 
-    diagonal: Array
     vectors: Array
     factors: Array
     #: How much of each vector counts. What follows its padding is left over.

@@ -38,8 +38,10 @@ _TOLERANCE = 2e-8
 #: Classes are first looked at when the scores are this near to their final values.
 _ROUGH = 1e-2
 _MOST_PASSES = 400
-#: A candidate that needs a Hessian of more than this many passes is quicker to refit.
-_AFFORDABLE = 300.0
+#: The passes that a Hessian may cost, if several are needed and if one is.
+_MODEST, _AFFORDABLE = 80.0, 300.0
+#: Passes of up to this many seconds take less than the estimator's own overhead.
+_QUICK_PASS = 1e-4
 #: The kernel pauses after this many seconds, to let Ctrl-C through.
 _PAUSE = 0.1
 #: A probability below this may be on its way to zero.
@@ -73,10 +75,10 @@ def _iterate(design: Design, goal: int, work: Workspace, answer: Array) -> int:
     """Make one pass over the rows, and move the coefficients."""
     now = work.progress[0]
     size, fresh = now.n_columns * design.n_scores, now.first == 0
-    if now.passes == _MOST_PASSES:
+    if now.passes == _MOST_PASSES or (
+        now.passes == 0 and _is_too_large(design, goal, work)
+    ):
         return STALLED
-    if now.weak and now.diagonal and not _can_afford_hessian(design, goal, work):
-        return STALLED  # nothing else could show that there is an optimum
     differentiate(design, work)
     if now.unpenalised and now.least_of_own > 0.5 + _SATURATED:
         return UNDETERMINED  # the classes are separated
@@ -111,6 +113,24 @@ def _iterate(design: Design, goal: int, work: Workspace, answer: Array) -> int:
 
 
 @inlined
+def _is_too_large(design: Design, goal: int, work: Workspace) -> bool:
+    """Tell whether a candidate with no Hessian to start from is quicker to refit.
+
+    It needs several times the passes of the estimator's solver, which stops earlier.
+    """
+    now = work.progress[0]
+    if (
+        not now.diagonal
+        or goal == INVERSE
+        or hessian_fits(design, now.n_columns, 0, _MODEST)
+    ):
+        return False
+    # With a weak penalty, only a Hessian can show that there is an optimum.
+    in_doubt = now.weak and not hessian_fits(design, now.n_columns, 0, _AFFORDABLE)
+    return in_doubt or pass_seconds(design, now.n_columns) > _QUICK_PASS
+
+
+@inlined
 def _estimate_error(work: Workspace, previous: float) -> float:
     """Estimate, generously, the decrement that the next step will leave."""
     now = work.progress[0]
@@ -139,18 +159,12 @@ def _is_slow(design: Design, work: Workspace, previous: float) -> bool:
 
 
 @inlined
-def _can_afford_hessian(design: Design, goal: int, work: Workspace) -> bool:
-    n_columns = work.progress[0].n_columns
-    return goal == INVERSE or hessian_fits(design, n_columns, 0, _AFFORDABLE)
-
-
-@inlined
 def _ask_for_hessian(design: Design, goal: int, work: Workspace) -> int:
     """Have the next pass compute a Hessian, whose terms replace all others."""
     now = work.progress[0]
     now.first, now.start, now.diagonal = 0, work.n_inherited, False
-    clear(work.inverse.diagonal, now.n_columns * design.n_scores)
-    return RUNNING if _can_afford_hessian(design, goal, work) else STALLED
+    affordable = goal == INVERSE or hessian_fits(design, now.n_columns, 0, _AFFORDABLE)
+    return RUNNING if affordable else STALLED
 
 
 @inlined

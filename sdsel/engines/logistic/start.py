@@ -32,24 +32,20 @@ def list_columns(design: Design, parent: Parent, added: Array, work: Workspace) 
 def inherit(design: Design, parent: Parent, work: Workspace) -> None:
     """Take the parent's coefficients and terms, and give new columns zeros.
 
-    Columns with no terms get them from the first pass, or else a guessed diagonal.
+    The first pass adds their terms. If that is dear, a diagonal stands in for all.
     """
-    now, n_scores = work.progress[0], design.n_scores
-    n_known, size = work.n_inherited // n_scores, now.n_columns * n_scores
+    now = work.progress[0]
+    n_known, size = work.n_inherited // design.n_scores, now.n_columns * design.n_scores
     now.diagonal = not hessian_fits(design, now.n_columns, n_known, _CHEAP)
     now.first = now.n_columns if now.diagonal else n_known
-    now.start, now.updates, now.stop = 0, work.n_inherited, work.n_inherited
-    now.step_length = 0.0
+    now.start = work.n_inherited if now.diagonal else 0
+    now.updates = now.stop = work.n_inherited
+    now.step_length, now.scale = 0.0, 1.0
     clear(work.coefs, size)
     clear(work.free, size)
-    clear(work.inverse.diagonal, size)
     for q in range(size):
         work.coefs[q] = parent.coefs[q] if q < len(parent.coefs) else 0.0
         work.free[q] = 1.0
-        if now.diagonal and q >= work.n_inherited:
-            penalty = design.penalties[work.columns[q // n_scores]]
-            curvature = penalty + design.total_weight / (4 * n_scores)
-            work.inverse.diagonal[q] = 1 / curvature
 
 
 @inlined

@@ -40,7 +40,7 @@ def backtrack(work: Workspace, size: int) -> bool:
     """
     now = work.progress[0]
     fall, rise = now.decrement**2, -dot(work.gradient, work.step, size)
-    if rise <= (0.1 if fall > 1 else 0.5) * fall:
+    if rise <= (0.5 if fall > 1 else 0.9) * fall:
         return False
     # A linear slope would be zero at the first share. Each repeat belies that more.
     share = min(max(fall / (fall + rise), 0.1), 1 / (1 + now.backtracks))
@@ -64,7 +64,9 @@ def find_step(design: Design, work: Workspace) -> bool:
             inverse.factors[term] = 1 / pivot if pivot > 0 and work.free[q] else 0.0
         now.updates = now.stop = now.start + size
         now.first = now.n_columns
-    multiply(work.spare, inverse.diagonal, work.gradient, size)
+    clear(work.spare, size)
+    if now.diagonal:
+        _apply_diagonal(design, work)
     add_terms(inverse, now.start, now.stop, work.gradient, work.spare)
     if now.step_length and not new_rows:
         _update_bfgs(work, size)
@@ -72,6 +74,20 @@ def find_step(design: Design, work: Workspace) -> bool:
     square = dot(work.gradient, work.step, size)
     now.decrement = math.sqrt(abs(square))
     return positive and -1e-20 < square < 1e100
+
+
+@inlined
+def _apply_diagonal(design: Design, work: Workspace) -> None:
+    """Multiply the gradient by a guess at the inverse: that for uncorrelated columns."""
+    n_scores = design.n_scores
+    for j in range(work.progress[0].n_columns):
+        # All scores are measured from the first class's, which couples them.
+        shared = 0.0
+        for q in range(j * n_scores, (j + 1) * n_scores):
+            shared += work.gradient[q] if n_scores > 1 else 0.0
+        factor = work.progress[0].scale / design.curvatures[work.columns[j]]
+        for q in range(j * n_scores, (j + 1) * n_scores):
+            work.spare[q] = factor * (work.gradient[q] + shared)
 
 
 @inlined
@@ -87,6 +103,10 @@ def _update_bfgs(work: Workspace, size: int) -> None:
     yu = dot(work.gradient, work.spare, size) - 2 * after + before
     if sy <= 1e-8 * now.step_length * before or yu <= 0:
         return  # the change is lost in rounding
+    if now.diagonal and (sy > yu or now.stop == now.updates):
+        # A guessed diagonal has the wrong scale, and BFGS is slow to enlarge it.
+        _rescale(work, sy / yu, size)
+        yu = sy
     u, mix = inverse.vectors[now.stop], inverse.vectors[now.stop + 1]
     combine(u, work.spare, -1.0, work.step, size)
     combine(mix, u, now.step_length * (sy + yu) / sy, work.step, size)
@@ -95,3 +115,15 @@ def _update_bfgs(work: Workspace, size: int) -> None:
     inverse.lengths[now.stop] = inverse.lengths[now.stop + 1] = size
     add_terms(inverse, now.stop, now.stop + 2, work.gradient, work.spare)
     now.stop += 2
+
+
+@inlined
+def _rescale(work: Workspace, factor: float, size: int) -> None:
+    """Multiply the inverse, and with it the vectors that it has produced."""
+    now = work.progress[0]
+    now.scale *= factor
+    for term in range(now.start, now.stop):
+        work.inverse.factors[term] *= factor
+    combine(work.spare, work.spare, factor - 1, work.spare, size)
+    combine(work.step, work.step, factor - 1, work.step, size)
+    now.step_length /= factor

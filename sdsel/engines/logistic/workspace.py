@@ -49,8 +49,9 @@ _PROGRESS = np.dtype(
         # Whether some column's penalty is weak, and whether no column has one at all.
         ("weak", bool),
         ("unpenalised", bool),
-        # Whether the inverse began as a mere diagonal.
+        # Whether the inverse began as a guessed diagonal, and that guess's scale.
         ("diagonal", bool),
+        ("scale", float),
     ],
     align=True,
 )
@@ -101,8 +102,8 @@ def allocate(design: Design, parent: Parent, n_added: int) -> Workspace:
     n_columns, n_inherited = len(parent.columns) + n_added, len(parent.factors)
     size = n_columns * design.n_scores
     n_terms = n_inherited + min(size, _MOST_COEFFICIENTS) + 2 * MOST_UPDATES
-    rows = aligned((6 + n_terms, count_blocks(size, LANES) * LANES), np.float64)
-    inverse = Inverse(rows[5], rows[6:], np.empty(n_terms), np.arange(1, n_terms + 1))
+    rows = aligned((5 + n_terms, count_blocks(size, LANES) * LANES), np.float64)
+    inverse = Inverse(rows[5:], np.empty(n_terms), np.arange(1, n_terms + 1))
     inverse.vectors[:n_inherited, : parent.vectors.shape[1]] = parent.vectors
     inverse.factors[:n_inherited] = parent.factors
     return Workspace(
