@@ -16,6 +16,7 @@ from sdsel.engines.fitting import EstimatorFits
 from sdsel.engines.information import INFORMATION_CRITERIA, InformationScorer
 from sdsel.engines.linear.gaussian import GaussianEngine
 from sdsel.engines.linear.least_squares import LeastSquaresEngine
+from sdsel.engines.logistic.engine import LogisticEngine
 from sdsel.engines.neighbors.engine import NeighborsEngine
 from sdsel.engines.problem import Problem
 from sdsel.engines.refit import Refitter
@@ -28,6 +29,7 @@ ENGINES: list[type[Engine]] = [
     NeighborsEngine,
     GaussianEngine,
     LeastSquaresEngine,
+    LogisticEngine,
     SVMEngine,
 ]
 

@@ -35,7 +35,7 @@ _NO_CHANGE = np.empty((1, 0), np.intp)
 
 
 class LogisticModel:
-    """Predicts a split's `n_rows` validation rows, for the classes that it trains on."""
+    """Predicts a split's `n_rows` validation rows, as the classes `present` in it."""
 
     def __init__(
         self, design: Design, present: Array, n_classes: int, n_rows: int
@@ -125,7 +125,7 @@ class LogisticModel:
     def _fit_parent(
         self, features: Array, n_candidates: int, scheduler: Scheduler
     ) -> tuple[Parent, int]:
-        """Fit what a batch's subsets start from, and invert its Hessian if that pays."""
+        """Fit what a batch's subsets start from, with its inverse if that pays."""
         design, last = self._design, self._last
         columns = np.concatenate([self._root.columns, features + 1])
         if len(last.factors) and np.array_equal(columns, last.columns):
@@ -154,7 +154,7 @@ class LogisticModel:
         design = self._design
         n_outputs = design.n_scores if goal == SCORES else 1
         return Candidates(
-            # One type of array for all kinds of batch, so that the kernel compiles once.
+            # With one type of array for every batch, the kernel compiles once.
             np.array(added, np.intp, order="C"),
             np.array(removed, np.intp, order="C"),
             goal,

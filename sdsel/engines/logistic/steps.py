@@ -78,7 +78,7 @@ def find_step(design: Design, work: Workspace) -> bool:
 
 @inlined
 def _apply_diagonal(design: Design, work: Workspace) -> None:
-    """Multiply the gradient by a guess at the inverse: that for uncorrelated columns."""
+    """Multiply the gradient by a guess: the inverse for uncorrelated columns."""
     n_scores = design.n_scores
     for j in range(work.progress[0].n_columns):
         # All scores are measured from the first class's, which couples them.
@@ -95,7 +95,7 @@ def _update_bfgs(work: Workspace, size: int) -> None:
     """Add two terms, so that the inverse maps the gradient's change to the last step.
 
     For a step ``s`` and a change ``y``, let ``u = H^-1 y``. The terms are ``u`` and a
-    mix of ``u`` and ``s``. `work.spare` is the inverse times the gradient, and stays so.
+    mix of ``u`` and ``s``. `work.spare` stays the inverse times the gradient.
     """
     now, inverse = work.progress[0], work.inverse
     before, after = now.decrement**2, dot(work.gradient, work.step, size)
