@@ -9,8 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import make_classification
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+import sdsel
 from sdsel.core.batches import (
     NOTHING,
     Additions,
@@ -184,6 +187,18 @@ def test_columns_whose_squares_leave_float32(factor):
     assert compare(SVC(), split, BATCHES["additions"](np.arange(4)), atol=5e-3)
 
 
+def test_a_linear_kernel_on_vast_columns_is_right_or_refitted():
+    plain = make_split("separable")
+    svc, subsets = SVC(kernel="linear"), Subsets.of([np.arange(4)])
+    fitted, X_val = refit(svc, plain, np.arange(4))
+    assert abs(fitted.dual_coef_).max() < svc.C  # so scaling up changes nothing
+    for factor in (1e6, 1e18, 1e25, 1e90):
+        model = model_of(svc, split_of(plain.table * factor, plain.truth))
+        (values,), (status,) = model.decision_function(subsets, Scheduler())
+        right = np.allclose(values, fitted.decision_function(X_val), atol=5e-3)
+        assert right or (status == Status.REFIT and factor > 1e6)
+
+
 @pytest.mark.parametrize("break_ties", [False, True])
 def test_tied_votes(break_ties):
     rng = np.random.default_rng(0)
@@ -257,9 +272,10 @@ def test_a_subset_that_does_not_converge_is_refitted(monkeypatch):
     assert statuses(SVC(C=1e6), split) == [Status.OK, Status.REFIT]
 
 
-def test_a_subset_that_rounding_would_spoil_is_refitted():
+@pytest.mark.parametrize(("rows", "factor"), [(slice(None), 1e9), (-1, 1e20)])
+def test_a_subset_that_rounding_would_spoil_is_refitted(rows, factor):
     split = make_split()
-    split.table[:, 1] *= 1e9
+    split.table[rows, 1] *= factor
     model = model_of(SVC(kernel="linear"), split)
     found = model.predict(Additions(np.array([0]), np.array([1, 2])), Scheduler())
     assert found.status.tolist() == [Status.REFIT, Status.OK]
@@ -287,6 +303,32 @@ def test_a_class_without_weight_is_refitted(class_weight):
 def test_other_settings_are_declined(svc):
     with pytest.raises(Unsupported):
         model_of(svc, make_split())
+
+
+@pytest.mark.parametrize(
+    ("cls", "params"),
+    [
+        (sdsel.ForwardSelector, {"n_features_to_select": 3}),
+        (sdsel.BackwardSelector, {"n_features_to_select": 4}),
+        (sdsel.ExhaustiveSelector, {"n_features_to_select": 2}),
+        (sdsel.ForwardSelector, {"feature_groups": [[0, 3], [1, 2, 5], [4]]}),
+        (sdsel.PCACV, {}),
+    ],
+)
+@pytest.mark.parametrize(("n_classes", "scoring"), [(2, "roc_auc"), (3, "f1_macro")])
+def test_searches_equal_those_that_refit(cls, params, n_classes, scoring):
+    X, y = make_classification(
+        120, 6, n_informative=4, n_classes=n_classes, random_state=0
+    )
+    model = make_pipeline(StandardScaler(), SVC(tol=1e-7, class_weight="balanced"))
+    model = model[-1] if cls is sdsel.PCACV else model
+    fast, slow = (
+        cls(model, scoring=scoring, cv=2, engine=engine, **params).fit(X, y)
+        for engine in ("auto", "refit")
+    )
+    assert fast.engine_ == "svm"
+    assert fast.best_score_ == pytest.approx(slow.best_score_)
+    assert_allclose(fast.transform(X), slow.transform(X))
 
 
 class CountingBudget(Budget):

@@ -85,7 +85,8 @@ class Data(NamedTuple):
     bounds: Array
     #: Whether they are not all the same.
     weighted: bool
-    #: The mean and variance of each column, as (2, column).
+    #: As (3, column): the training rows' mean and variance, and the larger of that
+    #: variance and the validation rows' mean square, which sizes a linear kernel.
     moments: Array
     linear: bool
     gamma: float

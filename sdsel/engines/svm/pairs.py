@@ -54,8 +54,8 @@ def _append_column(values: Array, starts: Array, points: Array, at: Record) -> N
 @inlined
 def _gamma(data: Data, subset: Array, at: Record) -> float:
     """Resolve gamma. A table's variance is that within plus that between columns."""
-    means, variances = data.moments[0], data.moments[1]
-    count = mean = within = between = 0.0
+    means, variances, squares = data.moments[0], data.moments[1], data.moments[2]
+    count = mean = within = between = magnitude = 0.0
     for column in subset:
         if column >= 0:
             count += 1
@@ -63,7 +63,8 @@ def _gamma(data: Data, subset: Array, at: Record) -> float:
             mean += deviation / count
             between += deviation * deviation * (count - 1) / count
             within += variances[column]
-    at.magnitude = within if data.linear else 1.0
+            magnitude += squares[column]
+    at.magnitude = magnitude if data.linear else 1.0
     if data.gamma == SCALE:
         return 1 / (within + between) if within + between else 1.0
     return 1 / count if data.gamma == AUTO else data.gamma

@@ -61,7 +61,7 @@ def _weights(
 
 
 def _centre(split: SplitData) -> tuple[Array, Array]:
-    """Return all rows' centred columns, and the training means and variances."""
+    """Return the centred columns of all rows, and `Data.moments`."""
     train = split.table.take(split.train, axis=0)
     validation = split.validation_table.take(split.validation, axis=0)
     # The mean of a constant column must be that constant, however sums round.
@@ -69,7 +69,9 @@ def _centre(split: SplitData) -> tuple[Array, Array]:
     train -= means
     validation -= means
     variances = np.einsum("ij,ij->j", train, train) / len(train)
-    return np.hstack([train.T, validation.T]), np.array([means, variances])
+    squares = np.einsum("ij,ij->j", validation, validation) / len(validation)
+    moments = np.array([means, variances, np.maximum(variances, squares)])
+    return np.hstack([train.T, validation.T]), moments
 
 
 def _suits_float32(model: Estimator, columns: Array, bounds: Array) -> bool:
