@@ -241,7 +241,8 @@ def test_rows_that_a_removal_makes_equal_get_equal_values(kernel, n_rows):
 
 
 @pytest.mark.parametrize("n_rows", [150, 600])
-def test_threads_memory_and_earlier_batches_change_no_bit(n_rows, monkeypatch):
+@pytest.mark.parametrize("share_kept", [0, 0.4])
+def test_threads_memory_and_history_change_no_bit(n_rows, share_kept, monkeypatch):
     split, order = (
         split_of(*make_classification(n_rows, 30, random_state=0)),
         np.arange(30),
@@ -253,7 +254,7 @@ def test_threads_memory_and_earlier_batches_change_no_bit(n_rows, monkeypatch):
     ]
     model = model_of(SVC(), split)
     expected = [model.decision_function(each, Scheduler()).values for each in batches]
-    monkeypatch.setattr(workspace, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(workspace, "_KEPT_BYTES", int(2 * share_kept * 4 * n_rows**2))
     with closing(Threads(2)) as threads:
         for batch, values in zip(batches, expected, strict=True):
             found = model_of(SVC(), split).decision_function(batch, Scheduler(threads))

@@ -56,7 +56,9 @@ _PROGRESS = np.dtype(
         ("n_columns", "u8"),
         ("n_common", "u8"),
         ("n_kept", "u8"),
-        # Its kernel, and the size of a typical kernel value.
+        # The slots of `Rows.distances` that are taken.
+        ("n_slots", "i8"),
+        # The subset's kernel, and the size of a typical kernel value.
         ("linear", "?"),
         ("gamma", "f8"),
         ("magnitude", "f8"),
@@ -126,10 +128,10 @@ class Rows(NamedTuple):
     """The rows of the pair in hand, then from a new block on the validation rows."""
 
     #: Squared distances in the columns that a task's subsets have in common, as
-    #: (training row, block, row), and whether each training row's are known yet.
-    #: Both are empty if they would not fit.
+    #: (slot, block, row). Training rows get a slot when first used, while any is left.
     distances: Array
-    known: Array
+    #: Each training row's slot, or -1.
+    slots: Array
     #: As (block, column, row), with the common columns first.
     points: Array
     #: For each column of the table, how many of the task's subsets have it.

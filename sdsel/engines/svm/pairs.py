@@ -80,8 +80,8 @@ def _append_common_columns(data: Data, subsets: Array, rows: Rows, at: Record) -
         if column >= 0 and rows.counts[column] == len(subsets):
             _append_column(data.columns[column], data.starts, rows.points, at)
     at.n_common = at.n_columns
-    at.n_kept = at.n_common * (at.n_common >= WORTH_KEEPING and len(rows.known) > 0)
-    rows.known[:] = False
+    at.n_kept = at.n_common if at.n_common >= WORTH_KEEPING else 0
+    rows.slots[:], at.n_slots = -1, 0
 
 
 @kernel

@@ -32,13 +32,15 @@ _EXPONENTIAL = 12
 
 @inlined
 def _distances(
-    points: Array, kept: Array, tile: _Tile, block: Index, start: Index, stop: Index
+    points: Array, rows: Rows, tile: _Tile, block: Index, start: Index, stop: Index
 ) -> _Vectors:
-    """Measure from four rows to a block. `kept` covers the columns before `start`."""
+    """Measure from four points to a block. The columns before `start` are kept."""
     i, j, k, m = tile
     if start:
-        a, b = load(kept, (i, block), WIDTH), load(kept, (j, block), WIDTH)
-        c, d = load(kept, (k, block), WIDTH), load(kept, (m, block), WIDTH)
+        a = load(rows.distances, (rows.slots[i], block), WIDTH)
+        b = load(rows.distances, (rows.slots[j], block), WIDTH)
+        c = load(rows.distances, (rows.slots[k], block), WIDTH)
+        d = load(rows.distances, (rows.slots[m], block), WIDTH)
     else:
         a = b = c = d = spread(points.dtype.type(0), WIDTH)
     for column in range(start, stop):
@@ -60,42 +62,50 @@ def _similarities(distances: _Vectors, linear: bool, gamma: float) -> _Vectors:
 
 
 @kernel
-def _keep_distances(
-    points: Array, kept: Array, known: Array, tile: _Tile, at: Record
-) -> None:
-    """Measure four rows in the common columns, unless an earlier subset did."""
-    i, j, k, m = tile
-    if known[i] & known[j] & known[k] & known[m]:
-        return
-    n_kept = at.n_kept
+def _measure_common(rows: Rows, tile: _Tile, at: Record) -> None:
+    for row in tile:
+        if rows.slots[row] < 0:
+            rows.slots[row], at.n_slots = at.n_slots, at.n_slots + 1
     for block in range(at.all_blocks):
-        distances = _distances(points, kept, tile, block, _NONE, n_kept)
+        distances = _distances(rows.points, rows, tile, block, _NONE, at.n_kept)
         for place in range(TILE):
-            store(kept, (tile[place], block), distances[place])
-    known[i] = known[j] = known[k] = known[m] = True
-    at.cycles += TILE * at.all_blocks * n_kept
+            store(rows.distances, (rows.slots[tile[place]], block), distances[place])
+    at.cycles += TILE * at.all_blocks * at.n_kept
+
+
+@inlined
+def _keep_distances(rows: Rows, tile: _Tile, at: Record) -> Index:
+    """Keep four rows' common distances if there is room. Count the columns covered."""
+    n_missing = 0
+    for row in tile:
+        n_missing += rows.slots[row] < 0
+    if not at.n_kept or at.n_slots + n_missing > len(rows.distances):
+        return _NONE
+    if n_missing:
+        _measure_common(rows, tile, at)
+    return at.n_kept
 
 
 @kernel
 def fill_matrix(
-    matrix: Array, points: Array, n_blocks: Index, n_kept: Index, rows: Rows, at: Record
+    matrix: Array, points: Array, n_blocks: Index, rows: Rows, at: Record
 ) -> None:
-    """Compute the kernel values among some blocks of points.
-
-    `n_kept` must be 0 unless they are the pair's own points.
-    """
-    kept, size = rows.distances, n_blocks * _WIDTH
-    linear, gamma, n_columns = at.linear, at.gamma, at.n_columns
+    """Compute the kernel values among the points of the working set."""
+    linear, gamma, n_columns, size = (
+        at.linear,
+        at.gamma,
+        at.n_columns,
+        n_blocks * _WIDTH,
+    )
     for row in range(0, size, TILE):
         tile = np.uintp(row), np.uintp(row + 1), np.uintp(row + 2), np.uintp(row + 3)
-        if n_kept:
-            _keep_distances(points, kept, rows.known, tile, at)
+        n_kept = _keep_distances(rows, tile, at) if at.whole else _NONE
         for block in range(n_blocks):
-            distances = _distances(points, kept, tile, block, n_kept, n_columns)
+            distances = _distances(points, rows, tile, block, n_kept, n_columns)
             values = _similarities(distances, linear, gamma)
             for place in range(TILE):
                 store(matrix, (tile[place] * size + block * _WIDTH,), values[place])
-    at.cycles += size * n_blocks * (n_columns - n_kept + _EXPONENTIAL)
+        at.cycles += TILE * n_blocks * (n_columns - n_kept + _EXPONENTIAL)
 
 
 @inlined
@@ -131,8 +141,7 @@ def update_residuals(rows: Rows, matrix: Array, at: Record) -> bool:
 
     The stage says whether these are the training or the validation rows' residuals.
     """
-    points, kept, changed = rows.points, rows.distances, rows.changed
-    linear, gamma, n_kept, n_columns = at.linear, at.gamma, at.n_kept, at.n_columns
+    linear, gamma, n_columns, changed = at.linear, at.gamma, at.n_columns, rows.changed
     training, size = at.stage == OPTIMISE, at.n_blocks * _WIDTH
     start, stop = (_NONE, at.n_blocks) if training else (at.n_blocks, at.all_blocks)
     count = _list_changed(rows, at.n_rows)
@@ -152,10 +161,9 @@ def update_residuals(rows: Rows, matrix: Array, at: Record) -> bool:
                 d = load(matrix, (m * size + block * _WIDTH,), WIDTH)
                 _subtract(rows.residuals, block, (a, b, c, d), (p, q, r, s))
             continue
-        if n_kept:
-            _keep_distances(points, kept, rows.known, tile, at)
+        n_kept = _keep_distances(rows, tile, at)
         for block in range(start, stop):
-            distances = _distances(points, kept, tile, block, n_kept, n_columns)
+            distances = _distances(rows.points, rows, tile, block, n_kept, n_columns)
             values = _similarities(distances, linear, gamma)
             _subtract(rows.residuals, block, values, (p, q, r, s))
         at.cycles += TILE * (stop - start) * (n_columns - n_kept + _EXPONENTIAL)

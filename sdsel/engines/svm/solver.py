@@ -54,7 +54,7 @@ def _start(data: Data, task: Task, rows: Rows, matrix: Array, at: Record) -> Non
     start_subset(data, task, task.subsets[index], rows, at)
     at.whole = at.n_rows <= _SMALL
     if at.whole:
-        fill_matrix(matrix, rows.points, at.n_blocks, at.n_kept, rows, at)
+        fill_matrix(matrix, rows.points, at.n_blocks, rows, at)
     at.stage = OPTIMISE
 
 

@@ -156,5 +156,5 @@ def gather(
         working.barriers[FALL, member] = working.barriers[RISE, member] = BLOCKED
     if not at.whole:
         _copy_points(working, size, rows, at.n_columns)
-        fill_matrix(working.matrix, working.points, n_blocks, np.uintp(0), rows, at)
+        fill_matrix(working.matrix, working.points, n_blocks, rows, at)
     return size

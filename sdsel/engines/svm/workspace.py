@@ -24,7 +24,7 @@ from sdsel.engines.svm.layout import (
 #: The most bytes that all threads, counted as at least two, spend on kept distances.
 _KEPT_BYTES = MEMORY_BUDGET * 5 // 8
 _ALIGNMENT = 64
-_FLOAT, _INDEX, _COUNT, _FLAG = map(np.dtype, (float, np.uintp, np.intp, bool))
+_FLOAT, _INDEX, _COUNT = map(np.dtype, (float, np.uintp, np.intp))
 
 _Shapes: TypeAlias = list[tuple[tuple[int, ...], np.dtype[Any]]]
 
@@ -67,12 +67,13 @@ def _shapes(data: Data, task: Task, kept_bytes: int) -> _Shapes:
     sizes = sorted((data.starts[1:] - data.starts[:-1]).tolist())
     n_rows = WIDTH * count_blocks(sum(sizes[-2:]), WIDTH)
     n_blocks = count_blocks(n_rows + task.votes.shape[2], WIDTH)
-    useful = n_subsets > 1 and n_columns > WORTH_KEEPING
-    fits = n_rows * n_blocks * WIDTH * dtype.itemsize <= kept_bytes
-    n_kept, n_members = n_rows if useful and fits else 0, min(n_rows, LARGEST)
+    n_slots = min(n_rows, kept_bytes // (n_blocks * WIDTH * dtype.itemsize))
+    if n_subsets == 1 or n_columns <= WORTH_KEEPING or n_slots < n_rows / 4:
+        n_slots = 0  # too few distances would be used again
+    n_members = min(n_rows, LARGEST)
     return [
-        ((n_kept, n_blocks, WIDTH), dtype),  # distances
-        ((n_kept,), _FLAG),  # known
+        ((n_slots, n_blocks, WIDTH), dtype),  # distances
+        ((n_rows,), _COUNT),  # slots
         ((n_blocks, n_columns, WIDTH), dtype),  # points
         ((len(data.columns),), _COUNT),  # counts
         ((2, n_rows), _FLOAT),  # limits
