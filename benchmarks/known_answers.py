@@ -75,5 +75,5 @@ def _select(data, name, cls, figure):
         remainder=StandardScaler(),
     )
     selector = cls(make_pipeline(encoder, _MODELS[name]), **_SETTINGS[figure]).fit(X, y)
-    value = -selector.score_ * (len(y) if figure == "RSS" else 1)
+    value = -selector.best_score_ * (len(y) if figure == "RSS" else 1)
     return " ".join(selector.get_feature_names_out()), value

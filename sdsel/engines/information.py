@@ -56,9 +56,11 @@ class InformationCriterion:
         if self._classes is None:
             score = -self._total_squares() / self._truth.total
         else:
-            shares = np.bincount(self._truth.y, self._weights) / self._truth.total
-            shares = shares[shares > 0]
-            score = shares @ np.log(shares) if self._intercept else -np.log(len(shares))
+            totals = np.bincount(self._truth.y, self._weights)
+            shares = totals[totals > 0] / self._truth.total
+            score = -np.log(len(shares)).item()
+            if self._intercept:
+                score = float(shares @ np.log(shares))
         return float(self.of_scores(np.array(score), np.array(0)))
 
     def _total_squares(self) -> float:
@@ -112,7 +114,7 @@ class InformationScorer(BatchScorer):
     def _ranks(self, batch: Batch, scores: Array) -> Array:
         """Find each subset's rank from what the estimator's own steps make of it."""
         fits, ranks = EstimatorFits(self._problem, whole=True), np.zeros(len(batch))
-        for index in np.flatnonzero(~np.isnan(scores)):
+        for index in np.flatnonzero(~np.isnan(scores)).tolist():
             fit = fits.fit(batch.subset(index), 0)
             *steps, model = flatten(fit.model)
             X, (y, weights) = fit.train.X, self._problem.truths[0]

@@ -18,7 +18,7 @@ BIC = {"scoring": "neg_bic"}
 def regression(n_rows, n_columns):
     random = np.random.default_rng(0)
     X = random.normal(size=(n_rows, n_columns)).cumsum(axis=1)
-    return X, X[:, 1] - X[:, 4] + 2 * random.normal(size=n_rows)
+    return X, X[:, 4] - X[:, 1] + 2 * random.normal(size=n_rows)
 
 
 def assert_same_as_listing(model, X, y, settings, **params):
