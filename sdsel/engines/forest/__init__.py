@@ -1,0 +1,1 @@
+"""The engine for random forests, extra trees and single trees."""

@@ -1,0 +1,90 @@
+"""A forest's random choices: bootstrap samples, and the columns and cuts of a node.
+
+Each is a hash of the seed, the tree, the path to the node and the column. None
+depends on the other columns in a subset, or on the order in which work is done.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from sdsel.core.compiled import inlined
+from sdsel.core.types import Array
+from sdsel.core.vectors import bits, least, load, minimum, spread, where
+from sdsel.engines.forest.layout import WIDTH, Rules, Table
+
+#: A priority after those of all columns.
+EXHAUSTED = 2**31 - 1
+
+
+@inlined
+def derive(key: Any, index: int) -> Any:
+    """Return the key that SplitMix64 makes in `index` + 1 steps from another."""
+    mixed = np.uint64(key) + np.uint64(index + 1) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return mixed ^ (mixed >> np.uint64(31))
+
+
+@inlined
+def uniform(key: Any) -> Any:
+    """Turn a key into a number in [0, 1)."""
+    return np.int64(key >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def draw_weights(table: Table, rules: Rules, key: Any, weights: Array) -> None:
+    """Set each training row's weight in one tree."""
+    n_train, cumulative = len(weights), table.cumulative_weights
+    for row in range(n_train):
+        weights[row] = 0 if rules.n_draws else table.weights[row]
+    for draw in range(rules.n_draws):
+        share = uniform(derive(key, draw))
+        row = _locate(cumulative, share) if len(cumulative) else int(share * n_train)
+        weights[row] += 1
+    if rules.balance_each_sample:
+        start = 0
+        for stop in table.class_ends:
+            total = 0.0
+            for row in range(start, stop):
+                total += weights[row]
+            for row in range(start, stop):
+                weights[row] *= rules.n_draws / max(total, 1.0)
+            start = stop
+
+
+@inlined
+def _locate(cumulative: Array, share: float) -> int:
+    """Find the first running sum above `share`, by bisection without branches."""
+    row, count = 0, len(cumulative)
+    while count > 1:
+        half = count >> 1
+        row += half * (cumulative[row + half - 1] <= share)
+        count -= half
+    return row
+
+
+@inlined
+def next_priority(column_keys: Array, node_key: Any, mask: int, after: int) -> int:
+    """Return the lowest priority above `after` that a node gives to some columns.
+
+    A node draws its columns from the lowest priority up. The high bits of a priority
+    are random, and those under `mask` name the column.
+    """
+    factor, offset = np.int32(node_key) | 1, np.int32(node_key >> np.uint64(32))
+    lowest = spread(np.int32(EXHAUSTED), WIDTH)
+    for block in range(0, len(column_keys), WIDTH):
+        keys = load(column_keys, (block,), WIDTH)
+        priorities = ((keys * factor + offset) & (EXHAUSTED - mask)) | (keys & mask)
+        waiting = (keys > -1) & (priorities > after)
+        lowest = where(waiting, minimum(lowest, priorities), lowest)
+    return int(least(lowest))
+
+
+@inlined
+def holds(column_keys: Array, mask: int, column: int) -> bool:
+    """Tell whether a column is among some keys."""
+    found = 0
+    for block in range(0, len(column_keys), WIDTH):
+        found |= bits((load(column_keys, (block,), WIDTH) & mask) == column)
+    return found != 0

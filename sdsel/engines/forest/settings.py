@@ -1,0 +1,114 @@
+"""What scikit-learn's settings for trees and forests come to on one split."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+from sklearn.utils import compute_class_weight
+
+from sdsel.core.parameters import is_whole
+from sdsel.core.types import Array, Estimator
+from sdsel.engines.engine import SplitData
+from sdsel.engines.forest.layout import ENTROPY, GINI, SQUARED_ERROR, Rules
+
+_CRITERIA = {
+    "gini": GINI,
+    "entropy": ENTROPY,
+    "log_loss": ENTROPY,
+    "squared_error": SQUARED_ERROR,
+}
+
+
+def weigh_rows(model: Estimator, split: SplitData, classes: Array | None) -> Array:
+    """Multiply the training rows' weights by those of their classes."""
+    given = split.sample_weight
+    weights = np.ones(len(split.train)) if given is None else given
+    class_weight = getattr(model, "class_weight", None)
+    if classes is None or class_weight is None or _balances_each_sample(model):
+        return weights
+    present, codes = np.unique(split.y, return_inverse=True)
+    if isinstance(class_weight, dict):
+        labels = classes[present]
+        factors = compute_class_weight(class_weight, classes=labels, y=labels)
+    else:
+        # A forest balances the classes' weights, and a single tree their counts.
+        totals = np.bincount(codes, given if hasattr(model, "bootstrap") else None)
+        with np.errstate(divide="ignore"):
+            factors = totals.sum() / (len(present) * totals)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(weights * factors[codes])
+
+
+def _balances_each_sample(model: Estimator) -> bool:
+    class_weight = getattr(model, "class_weight", None)
+    return bool(class_weight == "balanced_subsample" and model.bootstrap)
+
+
+def make_rules(model: Estimator, seed: int, weights: Array, n_columns: int) -> Rules:
+    """Resolve the settings for training rows with these weights, including zeros."""
+    n_rows = len(weights)
+    leaf = _count_rows(model.min_samples_leaf, n_rows)
+    extra = isinstance(model, ExtraTreesClassifier | ExtraTreesRegressor)
+    return Rules(
+        seed=seed,
+        n_trees=int(getattr(model, "n_estimators", 1)),
+        n_draws=_count_draws(model, weights),
+        balance_each_sample=_balances_each_sample(model),
+        criterion=_CRITERIA[model.criterion],
+        random_cuts=extra or getattr(model, "splitter", "best") == "random",
+        max_depth=int(min(model.max_depth or n_rows, n_rows)),
+        min_samples_split=max(_count_rows(model.min_samples_split, n_rows), 2 * leaf),
+        min_samples_leaf=leaf,
+        min_weight_fraction_leaf=float(model.min_weight_fraction_leaf),
+        min_impurity_decrease=float(model.min_impurity_decrease),
+        rounding=1e-12,
+        # A histogram has a cost in proportion to the number of ranks.
+        most_pairwise=max(48, math.isqrt(n_rows // 2)),
+        column_mask=2 ** n_columns.bit_length() - 1,
+    )
+
+
+def _count_rows(setting: Any, n_rows: int) -> int:
+    rows = setting if is_whole(setting) else math.ceil(setting * n_rows)
+    return int(min(rows, n_rows + 1))
+
+
+def _count_draws(model: Estimator, weights: Array) -> int:
+    if not getattr(model, "bootstrap", False):
+        return 0
+    if model.max_samples is None:
+        return len(weights)
+    if is_whole(model.max_samples):
+        return int(model.max_samples)
+    return max(int(model.max_samples * weights.sum()), 1)
+
+
+def count_features(max_features: Any, sizes: Array) -> Array:
+    """Return how many columns a node draws, for subsets of these sizes."""
+    if max_features is None:
+        counts = sizes
+    elif isinstance(max_features, str):
+        counts = np.sqrt(sizes) if max_features == "sqrt" else np.log2(sizes)
+    elif is_whole(max_features):
+        counts = np.minimum(sizes, min(max_features, 2**31))
+    else:
+        counts = max_features * sizes
+    return np.asarray(np.maximum(counts, 1), dtype=np.int64)
+
+
+def single_precision_suffices(rules: Rules, weights: Array, targets: Array) -> bool:
+    """Tell whether a node's sums can be float32, which doubles the speed of vectors.
+
+    The weights must be small counts, which are exact, and the trees must be so random
+    that it cannot matter which of two nearly equal splits wins.
+    """
+    counted = bool(rules.n_draws) or (rules.random_cuts and (weights == 1).all())
+    total = float(rules.n_draws or len(weights))
+    return bool(
+        counted
+        and not rules.balance_each_sample
+        and rules.criterion != ENTROPY
+        and total <= 2**20
+        and np.ptp(targets) * total**1.5 < 1e18
+    )
