@@ -14,6 +14,7 @@ from sdsel.engines.driver import Driver
 from sdsel.engines.engine import Engine, Outline
 from sdsel.engines.fitting import EstimatorFits
 from sdsel.engines.information import INFORMATION_CRITERIA, InformationScorer
+from sdsel.engines.forest.engine import ForestEngine
 from sdsel.engines.linear.gaussian import GaussianEngine
 from sdsel.engines.linear.least_squares import LeastSquaresEngine
 from sdsel.engines.logistic.engine import LogisticEngine
@@ -31,6 +32,7 @@ ENGINES: list[type[Engine]] = [
     LeastSquaresEngine,
     LogisticEngine,
     SVMEngine,
+    ForestEngine,
 ]
 
 

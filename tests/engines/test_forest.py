@@ -33,11 +33,13 @@ from sdsel.engines.scheduler import Scheduler
 from sdsel.engines.supported import Unsupported, require_supported
 
 
-def make_split(seed, n_train, n_classes, *, weighted=False, missing=False, copies=1):
+def make_split(
+    seed, n_train, n_classes, *, weighted=False, missing=False, copies=1, n_val=60
+):
     """Continuous, few-valued, skewed, mostly zero, binary and constant columns."""
     rng = np.random.default_rng(seed)
-    latent = rng.normal(size=(n_train + 60, 6 * copies))
-    signal = latent[:, :5] @ [1, 0.8, 0.6, 0.8, 0.5] + rng.normal(size=len(latent))
+    latent = rng.normal(size=(n_train + n_val, 6 * copies))
+    signal = latent[:, :5] @ [2, 0.8, 0.6, 0.8, 0.5] + rng.normal(size=len(latent))
     X = latent.copy()
     X[:, 1::6] = np.round(1.5 * latent[:, 1::6])
     X[:, 2::6] = np.exp(2 * latent[:, 2::6])

@@ -105,7 +105,7 @@ def case(model, n_classes=2, *, slow=True, **data):
     ],
 )
 def test_trees_are_distributed_as_refits(model, n_classes, data):
-    split = make_split(0, 160, n_classes, **data)
+    split = make_split(0, 160, n_classes, n_val=400, **data)
     ours, theirs = engine_forests(model, split), refitted_trees(model, split)
     assert p_value(ours, theirs, split) > LEVEL
 
@@ -132,6 +132,6 @@ def test_the_trees_of_a_forest_are_independent(model):
     ids=str,
 )
 def test_the_comparison_catches_a_wrong_setting(mistake):
-    split = make_split(0, 160, 2)
+    split = make_split(0, 160, 2, n_val=400)
     ours = engine_forests(RandomForestClassifier(**mistake), split)
     assert p_value(ours, refitted_trees(RandomForestClassifier(), split), split) < LEVEL

@@ -62,7 +62,9 @@ def lanes_below(count: int) -> Vector:
 def read(column: Array, rows: Rows, block: int) -> Vector:
     """Look up a vector of rows. Past their end, the first one is repeated."""
     inside = lanes_below(rows.size - block)
-    return gather(column, where(inside, load(rows.numbers, (block,), WIDTH), rows.numbers[0]))
+    return gather(
+        column, where(inside, load(rows.numbers, (block,), WIDTH), rows.numbers[0])
+    )
 
 
 @inlined
