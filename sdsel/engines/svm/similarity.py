@@ -78,7 +78,7 @@ def _keep_distances(rows: Rows, tile: _Tile, at: Record) -> Index:
     """Keep four rows' common distances if there is room. Count the columns covered."""
     n_missing = 0
     for row in tile:
-        n_missing += rows.slots[row] < 0
+        n_missing += int(rows.slots[row] < 0)
     if not at.n_kept or at.n_slots + n_missing > len(rows.distances):
         return _NONE
     if n_missing:
