@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
+from sdsel.engines.trials import EstimatorTrials
 from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import sdsel
-from sdsel.engines.trials import EstimatorTrials
 from tests.helpers import awkward, evaluations, make
 
 X, y = awkward("plain", 400, 7, 3, seed=0)

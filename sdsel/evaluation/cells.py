@@ -21,7 +21,12 @@ from sdsel.core.tables import (
     with_plain_names,
 )
 from sdsel.core.types import Estimator, Table
-from sdsel.engines.column_settings import FOREIGN, cannot_follow, has_column_settings, restrict
+from sdsel.engines.column_settings import (
+    FOREIGN,
+    cannot_follow,
+    has_column_settings,
+    restrict,
+)
 from sdsel.engines.preprocessing import scalers
 from sdsel.engines.preprocessing.stage import flatten
 from sdsel.engines.problem import Problem

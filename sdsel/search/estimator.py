@@ -180,6 +180,6 @@ class SearchEstimator(Supervised):
 
     def _outcome(self) -> str:
         figure = getattr(self, "best_error_", self.best_score_)
-        shown = f"{figure:.3g}" if 0 < abs(figure) < 0.01 else f"{figure:.3f}"
+        shown = f"{figure:.3g}" if 0 < abs(figure) < 0.001 else f"{figure:.3f}"
         rows = "the training rows" if self._in_sample_ else "validation rows"
         return f"{self._measure_} {shown} on {rows}"

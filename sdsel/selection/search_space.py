@@ -42,7 +42,8 @@ def plan_search(
             f"most {largest}."
         )
     needed = everything.containing(np.concatenate([fixed, start]))
-    uselessness = rate_uselessness(problem, everything.then(problem.features), needed)
+    require_variation((contents := find_contents(problem)) < 0)
+    uselessness = rate_uselessness(contents, everything.then(problem.features), needed)
     kept = uselessness == 0
     kept[np.argsort(uselessness, kind="stable")[:smallest]] = True
 
@@ -78,7 +79,7 @@ def read_sizes(size: Any, available: int, noun: str = "feature(s)") -> tuple[int
     return smallest, largest
 
 
-def _find_contents(problem: Problem) -> Array:
+def find_contents(problem: Problem) -> Array:
     """Give equal columns one number, and -1 to those that can tell nothing."""
     X, estimator = problem.rows.X, problem.estimator
     if sparse.issparse(X):
@@ -90,7 +91,6 @@ def _find_contents(problem: Problem) -> Array:
         for j in np.flatnonzero(contents != np.arange(len(contents))).tolist():
             if coded.levels.get(j) != coded.levels.get(int(contents[j])):
                 contents[j] = j
-    require_variation(constant)
     if has_column_settings(estimator):  # it may treat equal columns differently
         constant |= unused_columns(estimator, X)
         contents = np.arange(len(contents))
@@ -98,10 +98,10 @@ def _find_contents(problem: Problem) -> Array:
 
 
 def rate_uselessness(
-    problem: Problem, features: ColumnMap, needed: Array = NOTHING
+    contents: Array, features: ColumnMap, needed: Array = NOTHING
 ) -> Array:
     """Rate a constant feature 2, a copy of a needed or earlier one 1, the rest 0."""
-    contents = _find_contents(problem)[features.members]
+    contents = contents[features.members]
     if features.grouped:
         parts = np.split(contents, np.cumsum(features.widths)[:-1])
         codes: dict[frozenset[int], int] = {frozenset(): -1}

@@ -24,7 +24,7 @@ from sdsel.evaluation.splits import with_splits
 from sdsel.evaluation.supervised import Supervised
 from sdsel.evaluation.suspects import warn_of_row_counters
 from sdsel.selection.pruning import choose_penalty
-from sdsel.selection.search_space import rate_uselessness, read_sizes
+from sdsel.selection.search_space import find_contents, rate_uselessness, read_sizes
 from sdsel.selection.selector import Selector
 
 
@@ -111,12 +111,13 @@ class TreeSelector(Selector, Supervised):
         tables = list(map(densify, inputs.tables))
         tables, features = encode_by_default(tables, standardise=False)
         problem = problem_on(tables, inputs, None, self.random_state, features)
-        require_variation(find_redundant(tables[0])[0])
         return with_splits(problem, inputs, self.cv, self.random_state)
 
     def _solve(self, problem: Problem, inputs: Inputs, tasks: Tasks) -> None:
         smallest, largest = read_sizes(self.n_features_to_select, self.n_features_in_)
-        uselessness = rate_uselessness(problem, problem.features)
+        contents = find_contents(problem)
+        if not isinstance(self.estimator, FrozenEstimator):
+            require_variation(contents < 0)
         self.estimator_ = self._grow(problem, smallest)
         if not hasattr(self.estimator_, "feature_importances_"):
             raise ValueError(
@@ -135,6 +136,7 @@ class TreeSelector(Selector, Supervised):
                 f"n_features_to_select asks for {smallest} features, but the tree "
                 f"splits on only {used.sum()}. The rest are the first of the others."
             )
+        uselessness = rate_uselessness(contents, problem.features)
         order = np.lexsort((uselessness, ~used, -self.feature_importances_))
         self._keep_columns(order[: np.clip(used.sum(), smallest, largest)])
         warn_of_row_counters(inputs.X, self.selected_, self._columns().labels, inputs.y)

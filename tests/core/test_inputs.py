@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import load_diabetes
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
@@ -29,6 +29,7 @@ FRAME = pd.DataFrame(X, columns=NAMES)
 
 NUMERIC = [cls for cls in ESTIMATORS if cls is not sdsel.ManualSelector]
 CHOOSERS = [*SEARCHES, sdsel.TreeSelector]
+EXTRACTORS = [sdsel.PCA, sdsel.PCACV, sdsel.LDA, sdsel.PolynomialExpansion]
 SUPERVISED = [*CHOOSERS, sdsel.PCACV, sdsel.LDA]
 
 
@@ -71,7 +72,7 @@ SAME_AS_CLEAN = cases(
         pd.array(y, "int8[pyarrow]"),
     ),
     ("object column", ESTIMATORS, FRAME.astype({"b": object}), y),
-    ("categorical column", ESTIMATORS, FRAME.astype({"b": "category"}), y),
+    ("categorical column", EXTRACTORS, FRAME.astype({"b": "category"}), y),
     ("pandas sparse", ESTIMATORS, FRAME.astype(pd.SparseDtype(float, 0)), y),
     ("decimals", ESTIMATORS, FRAME.assign(b=FRAME["b"].map(decimal.Decimal)), y),
     ("integer names", ESTIMATORS, pd.DataFrame(X, columns=[400, 9, 7, 0]), y),
@@ -115,15 +116,18 @@ def test_gives_the_result_of_clean_data(cls, table, labels):
 
 
 DAY = datetime.date(2020, 1, 1)
+GAPS = {
+    "nan": with_cell(np.nan, float),
+    "NA": with_cell(pd.NA, "Int64"),
+    "NA in objects": with_cell(pd.NA),
+    "null": pl.from_pandas(with_cell(pd.NA, "Int64")),
+}
 BAD_TABLES = [
-    ("nan", NUMERIC, with_cell(np.nan, float), "NaN.*'b'"),
-    ("inf", NUMERIC, with_cell(-np.inf, float), "infinity.*'b'"),
-    ("NA", NUMERIC, with_cell(pd.NA, "Int64"), "missing.*'b'"),
-    ("NA in objects", NUMERIC, with_cell(pd.NA), "missing.*'b'"),
-    ("null", NUMERIC, pl.from_pandas(with_cell(pd.NA, "Int64")), "missing.*'b'"),
+    *((name, EXTRACTORS, table, "missing.*'b'") for name, table in GAPS.items()),
+    ("inf", NUMERIC, with_cell(-np.inf, float), "infinity.*'b'|'b'.*infinity"),
     ("text", NUMERIC, with_cell("1,5"), "'b' holds text.*1,5"),
     ("numbers as text", NUMERIC, FRAME.astype({"b": str}), "'b' holds text"),
-    ("polars text", NUMERIC, pl.from_pandas(FRAME.assign(b="x")), "'b' holds text"),
+    ("polars text", EXTRACTORS, pl.from_pandas(FRAME.assign(b="x")), "'b' holds text"),
     ("dates", NUMERIC, FRAME.assign(b=pd.Timestamp(DAY)), "'b' holds text or dates"),
     (
         "polars dates",
@@ -143,7 +147,7 @@ REFUSED = cases(
         (name, classes, table, y, message)
         for name, classes, table, message in BAD_TABLES
     ),
-    ("masked", NUMERIC, np.ma.masked_equal(X, X[:, 2].max()), y, r"NaN.*\(s\) 2"),
+    ("masked", EXTRACTORS, np.ma.masked_equal(X, X[:, 2].max()), y, r"NaN.*\(s\) 2"),
     (
         "text in a list",
         NUMERIC,
@@ -184,10 +188,25 @@ def test_is_refused_and_leaves_the_estimator_unfitted(cls, table, labels, messag
         check_is_fitted(estimator)
 
 
-@pytest.mark.parametrize(("cls", "table", "message"), cases(*BAD_TABLES))
+@pytest.mark.parametrize(
+    ("cls", "table", "message"),
+    cases(*((name, EXTRACTORS, *rest) for name, _, *rest in BAD_TABLES)),
+)
 def test_transform_refuses_what_fit_does(cls, table, message):
     with pytest.raises(ValueError, match=message):
         make(cls).fit(FRAME, y).transform(table)
+
+
+@pytest.mark.parametrize("table", GAPS.values(), ids=GAPS)
+@pytest.mark.parametrize("cls", CHOOSERS)
+def test_gaps_are_filled_only_if_no_estimator_is_given(cls, table):
+    filled = with_cell(FRAME["b"].drop(3).median(), float)
+    with_gap, expected = make(cls).fit(table, y), make(cls).fit(filled, y)
+    assert_array_equal(with_gap.selected_, expected.selected_)
+    assert getattr(with_gap, "best_score_", 0) == getattr(expected, "best_score_", 0)
+    given = cls(GradientBoostingClassifier(n_estimators=1), cv=2)
+    with pytest.raises(ValueError, match=r"missing.*'b'"):
+        given.fit(table, y)
 
 
 @pytest.mark.parametrize("cls", ESTIMATORS)

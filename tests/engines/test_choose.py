@@ -1,6 +1,7 @@
 import inspect
 
 import pytest
+from sdsel.engines.recipes import SCALERS
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import (
     LinearRegression,
@@ -15,7 +16,6 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 import sdsel
 from sdsel.engines.choose import FAST_ENGINES
-from sdsel.engines.recipes import SCALERS
 from tests.helpers import subclassed, toy
 
 RECIPES = [

@@ -52,7 +52,7 @@ scalers = st.sampled_from(
 number_imputers = st.builds(
     SimpleImputer,
     strategy=st.sampled_from(["mean", "median", "most_frequent", "constant"]),
-    fill_value=st.sampled_from([None, -2.5]),
+    fill_value=st.sampled_from([None, -2]),
     add_indicator=st.booleans(),
     keep_empty_features=st.booleans(),
 )

@@ -9,7 +9,7 @@ from contextlib import redirect_stderr
 
 import numpy as np
 import pytest
-from sklearn import callback
+from sklearn import callback, config_context
 from sklearn.exceptions import NotFittedError
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -67,6 +67,19 @@ def test_a_pipeline_passes_its_callbacks_on():
     assert recorder.events.count("end step") == 4
 
 
+@pytest.mark.skipif(Propagated is object, reason="callbacks get metadata from 1.10")
+def test_a_callback_gets_the_metadata_that_it_requests():
+    class Tagged(Recorder):
+        def on_fit_task_end(self, estimator, context, *, tag=None):
+            tags.append(tag)
+
+    tags = []
+    with config_context(enable_metadata_routing=True):
+        listener = Tagged().set_on_fit_task_end_request(tag=True)
+        sdsel.ForwardSelector().set_callbacks(listener).fit(*toy(), tag="run 7")
+    assert tags == ["run 7"] * 5
+
+
 def test_a_callback_can_see_the_best_selection_so_far():
     class Watcher(Recorder):
         def on_fit_task_end(self, estimator, context, *, X=None, fitted_estimator=None):
@@ -95,6 +108,7 @@ def test_quiet_by_default(capfd):
 def test_the_bar_moves_within_a_step(estimator, monkeypatch):
     counts = []
     monkeypatch.setattr(Bar, "advance", lambda self, count: counts.append(count))
+    monkeypatch.setattr("sdsel.engines.scheduler._LONGEST_TASK", 1e-5)
     X, y = awkward("plain", 60_000, 4, 2, seed=0)
     sdsel.ForwardSelector(estimator, max_steps=1, verbose=1).fit(X, y)
     assert len(counts) > 1
@@ -120,6 +134,7 @@ def test_ctrl_c_keeps_the_finished_steps_to_resume_from():
     assert np.array_equal(selector.selected_, [3, 4, 2, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_a_real_ctrl_c_ends_a_long_compiled_step(n_jobs):

@@ -47,7 +47,9 @@ def test_the_selectors_seed_seeds_the_default_splits():
     X, y = awkward("plain", 60, 4, 2, seed=0)
     splits = list(sdsel.HoldOut(random_state=3).split(X, y))
     selector = sdsel.ForwardSelector(random_state=3).fit(X, y)
-    per_split = [neighbor_score(X, y, [s], selector.selected_) for s in splits]
+    per_split = [
+        neighbor_score(X / X.std(axis=0), y, [s], selector.selected_) for s in splits
+    ]
     row = selector.n_features_to_select_ - 1
     assert selector.best_error_ == pytest.approx(1 - np.mean(per_split))
     assert selector.history_["std"][row] == pytest.approx(np.std(per_split))
@@ -190,7 +192,10 @@ def test_a_splitter_that_would_ignore_groups(cv):
         sdsel.ForwardSelector(cv=cv).fit(X, y, groups=groups)
 
 
-def test_routed_weights_reach_the_estimator_and_the_scorer():
+@pytest.mark.parametrize(
+    ("engine", "name"), [("auto", "least_squares"), ("refit", "refit")]
+)
+def test_routed_weights_reach_the_estimator_and_the_scorer(engine, name):
     X, y = awkward("plain", 60, 3, 2, seed=0)
     weights, ((a, b),) = np.arange(1.0, 61), splits_of(X, y, 1)
     with pytest.raises(ValueError, match="enable_metadata_routing"):
@@ -202,8 +207,9 @@ def test_routed_weights_reach_the_estimator_and_the_scorer():
         selector = sdsel.ForwardSelector(
             ridge, cv=[(a, b)], initial=sdsel.IndividualSelector(ridge)
         )
+        selector.set_params(engine=engine)
         Pipeline([("select", selector)]).fit(X, y, sample_weight=weights)
-    assert selector.engine_ == "refit"
+    assert selector.engine_ == name
     for subset, score in evaluations(selector):
         model = Ridge().fit(X[a][:, subset], y[a], sample_weight=weights[a])
         predicted = model.predict(X[b][:, subset])

@@ -183,7 +183,7 @@ def test_every_search_honours_every_control(
 
 
 def test_scores_within_the_tolerance_tie():
-    selector = run(sdsel.ForwardSelector, lambda s: 1e-14 * sum(s), 5)
+    selector = run(sdsel.ForwardSelector, lambda s: 1 + 1e-14 * sum(s), 5)
     assert selector.selected_.tolist() == [0]
 
 

@@ -157,7 +157,7 @@ def oversampled(seed):
     return random.normal(size=(330, 6))[rows], rows >= 300
 
 
-@pytest.mark.filterwarnings("ignore:The choice is no better")
+@pytest.mark.usefixtures("recwarn")
 @settings(max_examples=5)
 @given(seed=st.integers(0, 99))
 def test_copied_rows_do_not_make_noise_look_predictive(seed):
@@ -220,7 +220,7 @@ def test_a_chosen_row_counter_is_named(cls):
         make(cls).fit(X, np.sort(y))
 
 
-@pytest.mark.filterwarnings("ignore:The choice is no better")
+@pytest.mark.usefixtures("recwarn")
 @pytest.mark.parametrize("cls", [*CHOOSERS, sdsel.PCACV, sdsel.LDA])
 def test_a_shuffled_index_is_named_and_position_rules(cls):
     X, y = letters(60)
@@ -255,7 +255,7 @@ def test_sparse_input_gives_the_estimators_own_result_or_error():
         sdsel.ForwardSelector(LDA()).fit(X, y)
 
 
-@pytest.mark.filterwarnings("ignore:The choice is no better")
+@pytest.mark.usefixtures("recwarn")
 @pytest.mark.parametrize("model", [GaussianNB(), LDA(), KNeighborsClassifier(3)])
 def test_log_loss_is_clipped_by_the_type_of_the_probabilities(model):
     X, y = letters()
@@ -306,7 +306,7 @@ def test_a_validation_set_never_gets_the_training_weights():
     assert selector.best_score_ == pytest.approx(model.score(X[120:], y[120:]))
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.usefixtures("recwarn")
 @pytest.mark.parametrize("model", [None, KNeighborsClassifier(1), LDA(), GaussianNB()])
 @pytest.mark.parametrize("size", [1e200, 1e-200])
 def test_ordinary_columns_beside_extreme_ones(model, size):

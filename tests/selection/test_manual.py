@@ -73,7 +73,7 @@ def test_any_column_passes_through_with_its_type(frame):
         }
     )
     selector = ManualSelector("x", drop=True).fit(X)
-    assert selector.transform(X)[0].tolist() == [2**60 + 1, day, "a"]
+    assert selector.transform(X).equals(X[["id", "day", "town"]])
     library = frame.__module__.partition(".")[0]
     assert (
         selector.set_output(transform=library)

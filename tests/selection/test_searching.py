@@ -33,9 +33,10 @@ def test_fitted_attributes_agree(cls):
     selector = quick(cls).fit(X, y)
     assert_array_equal(np.sort(selector.selected_), np.flatnonzero(selector.support_))
     assert_array_equal(selector.transform(X), X[:, selector.support_])
-    for table in (selector.history_, selector.get_evaluations()):
+    leading = ["move", "feature", "subset", "n_features", "score"]
+    for table, gain in (selector.history_, ["gain"]), (selector.get_evaluations(), []):
         frame = pd.DataFrame(table)
-        assert list(frame) == ["move", "subset", "n_features", "score", "std", "error"]
+        assert list(frame) == [*leading, *gain, "std", "error"]
         assert_array_equal(frame.subset.map(len), frame.n_features)
         assert_allclose(frame.error, 1 - frame.score)
     assert (
@@ -45,7 +46,9 @@ def test_fitted_attributes_agree(cls):
     assert selector.summary().startswith(
         f"{cls.__name__} 4 -> {selector.n_features_to_select_} feature"
     )
-    assert selector.summary().endswith(f", 1-NN error {selector.best_error_:.3f}")
+    assert selector.summary().endswith(
+        f", 1-NN error {selector.best_error_:.3f} on validation rows"
+    )
 
 
 def test_a_regressor_is_scored_by_r2_on_unstratified_splits():
@@ -93,7 +96,8 @@ def test_feature_groups_stay_on_the_fast_engines(cls, estimator):
     assert selector.engine_ != "refit"
     for subset, score in evaluations(selector, most=8):
         if estimator is None:
-            assert score == pytest.approx(neighbor_score(X, y, splits, subset))
+            scaled = X / X.std(axis=0)
+            assert score == pytest.approx(neighbor_score(scaled, y, splits, subset))
         else:
             assert score == pytest.approx(
                 refit_score(estimator, X, y, splits, subset, "balanced_accuracy")
@@ -104,6 +108,7 @@ def test_one_standard_error():
     X, y = awkward("plain", 100, 12, 2, seed=1)
     splits = splits_of(X, y, 5)
     selector = sdsel.ForwardSelector(cv=splits, parsimony="1se").fit(X, y)
+    X = X / X.std(axis=0)
     per_split = np.array(
         [
             [neighbor_score(X, y, [s], subset) for s in splits]
@@ -199,7 +204,7 @@ def test_nested_parameters_and_fitting_again():
         ),
         (sdsel.BackwardSelector(initial=[]), "initial has 0"),
         (sdsel.ForwardSelector(feature_groups=[[0, 1], [1, 2]]), "Column 1 is in more"),
-        (sdsel.ForwardSelector(feature_groups=[0, 0, 1, 1]), "list of lists"),
+        (sdsel.ForwardSelector(feature_groups=[0, 0, 1, 1]), "lists of features"),
         (
             sdsel.ForwardSelector(parsimony="1se", cv=sdsel.HoldOut(n_repeats=1)),
             "two splits",
