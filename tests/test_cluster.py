@@ -8,13 +8,15 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
-from sdsel.engines.trials import EstimatorTrials
 from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import sdsel
+from sdsel.engines.fitting import EstimatorFits
 from tests.helpers import awkward, evaluations, make
+
+pytestmark = pytest.mark.slow
 
 X, y = awkward("plain", 400, 7, 3, seed=0)
 
@@ -56,11 +58,11 @@ def test_refits_run_on_the_workers_and_the_data_goes_once(
 ):
     shipments = []
 
-    def count(trials):
-        shipments.append(trials)
-        return vars(trials)
+    def count(fits, get_state=EstimatorFits.__getstate__):
+        shipments.append(fits)
+        return get_state(fits)
 
-    monkeypatch.setattr(EstimatorTrials, "__getstate__", count, raising=False)
+    monkeypatch.setattr(EstimatorFits, "__getstate__", count)
     with joblib.parallel_config(backend="dask"):
         selector = make(sdsel.ForwardSelector, Logged(tmp_path)).fit(X, y)
     assert processes(tmp_path) == set(client.run(os.getpid).values())

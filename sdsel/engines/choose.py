@@ -13,8 +13,8 @@ from sdsel.engines.criterion import criterion_fits
 from sdsel.engines.driver import Driver
 from sdsel.engines.engine import Engine, Outline
 from sdsel.engines.fitting import EstimatorFits
-from sdsel.engines.information import INFORMATION_CRITERIA, InformationScorer
 from sdsel.engines.forest.engine import ForestEngine
+from sdsel.engines.information import INFORMATION_CRITERIA, InformationScorer
 from sdsel.engines.linear.gaussian import GaussianEngine
 from sdsel.engines.linear.least_squares import LeastSquaresEngine
 from sdsel.engines.logistic.engine import LogisticEngine

@@ -43,6 +43,11 @@ def takes_nan(estimator: Estimator) -> bool:
     return bool(get_tags(flatten(estimator)[-1]).input_tags.allow_nan)
 
 
+def takes_sparse(estimator: Estimator) -> bool:
+    """Tell whether a user's ``estimator`` may be given a sparse matrix."""
+    return estimator is None or bool(get_tags(estimator).input_tags.sparse)
+
+
 def read_for(estimator: Estimator, X: Table) -> Table:
     """Convert a table to numbers, unless the estimator needs names or types."""
     if _prepares_its_input(estimator):

@@ -33,7 +33,7 @@ def warn_of_row_counters(
 
 def find_row_counters(X: Table, columns: Iterable[int], y: Any) -> list[int]:
     """Return those of the columns that number the rows in the order of the target."""
-    if y is None or np.ndim(y) != 1 or X.shape[0] < _LEAST_ROWS:
+    if y is None or len(y.shape) != 1 or X.shape[0] < _LEAST_ROWS:
         return []
     return [
         int(j)

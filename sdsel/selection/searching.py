@@ -19,7 +19,7 @@ from sdsel.engines.column_settings import restrict
 from sdsel.engines.criterion import NAMED_CRITERIA
 from sdsel.engines.preprocessing.default import default_pipeline
 from sdsel.engines.problem import Problem, Rows
-from sdsel.evaluation.cells import read_for, takes_nan
+from sdsel.evaluation.cells import read_for, takes_nan, takes_sparse
 from sdsel.evaluation.inputs import Inputs, read_problem
 from sdsel.evaluation.scores import Scores
 from sdsel.evaluation.settings import draw_seed
@@ -106,6 +106,7 @@ class SearchingSelector(Selector, SearchEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.criterion is None and takes_nan(self.estimator)
+        tags.input_tags.sparse = takes_sparse(self.estimator)
         return tags
 
     def _check_parameters(self) -> None:
@@ -202,7 +203,9 @@ class SearchingSelector(Selector, SearchEstimator):
 
     def _warn_of_doubts(self, run: Run, best: Scores, inputs: Inputs) -> None:
         super()._warn_of_doubts(run, best, inputs)
-        warn_of_row_counters(inputs.X, self.selected_, self._columns().labels, inputs.y)
+        warn_of_row_counters(
+            inputs.X, self.selected_, self._columns().labels, run.plan.problem.rows.y
+        )
 
     def _start(self, run: Run) -> Scores | None:
         return run.steps[0].rows if run.steps[0].move == "start" else None

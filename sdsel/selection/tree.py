@@ -17,7 +17,7 @@ from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.engines.preprocessing.default import encode_by_default
 from sdsel.engines.problem import Problem, Rows
 from sdsel.evaluation.callbacks import Tasks
-from sdsel.evaluation.cells import read_for, takes_nan
+from sdsel.evaluation.cells import read_for, takes_nan, takes_sparse
 from sdsel.evaluation.inputs import Inputs, problem_on, read_problem
 from sdsel.evaluation.settings import check_settings, draw_seed
 from sdsel.evaluation.splits import with_splits
@@ -91,6 +91,7 @@ class TreeSelector(Selector, Supervised):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = not isinstance(self.estimator, FrozenEstimator)
         tags.input_tags.allow_nan = takes_nan(self.estimator)
+        tags.input_tags.sparse = takes_sparse(self.estimator)
         return tags
 
     def _check_parameters(self) -> None:
@@ -139,7 +140,9 @@ class TreeSelector(Selector, Supervised):
         uselessness = rate_uselessness(contents, problem.features)
         order = np.lexsort((uselessness, ~used, -self.feature_importances_))
         self._keep_columns(order[: np.clip(used.sum(), smallest, largest)])
-        warn_of_row_counters(inputs.X, self.selected_, self._columns().labels, inputs.y)
+        warn_of_row_counters(
+            inputs.X, self.selected_, self._columns().labels, problem.rows.y
+        )
 
     def _grow(self, problem: Problem, smallest: int) -> Estimator:
         rows = problem.rows

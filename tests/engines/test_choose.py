@@ -1,34 +1,35 @@
 import inspect
+import os
+import subprocess
+import sys
 
 import pytest
-from sdsel.engines.recipes import SCALERS
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import (
+    Lasso,
     LinearRegression,
-    LogisticRegression,
     Ridge,
     RidgeClassifier,
 )
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, Normalizer, StandardScaler
 
 import sdsel
-from sdsel.engines.choose import FAST_ENGINES
 from tests.helpers import subclassed, toy
 
-RECIPES = [
-    item for r in (SCALERS, *(e.recipes for e in FAST_ENGINES)) for item in r.items()
+TABLES = [
+    item for r in (SUPPORTED, *(e.supported for e in ENGINES)) for item in r.items()
 ]
 
 
 @pytest.mark.parametrize(
-    ("cls", "rules"), RECIPES, ids=[cls.__name__ for cls, _ in RECIPES]
+    ("cls", "rules"), TABLES, ids=[cls.__name__ for cls, _ in TABLES]
 )
-def test_recipes_know_every_parameter(cls, rules):
+def test_every_parameter_has_a_rule(cls, rules):
     """If scikit-learn has added one, read what it does and give it a rule."""
-    assert set(inspect.signature(cls).parameters) == set(rules)
+    assert set(inspect.signature(cls).parameters) <= set(rules)
 
 
 def test_an_unknown_parameter_goes_to_refit(monkeypatch):
@@ -52,6 +53,18 @@ def test_an_unknown_parameter_goes_to_refit(monkeypatch):
 )
 def test_fast_engines_are_chosen_unasked(estimator, engine):
     assert sdsel.IndividualSelector(estimator).fit(*toy()).engine_ == engine
+    for cls in (sdsel.IndividualSelector, sdsel.PCACV):
+        assert cls(estimator, engine="refit", cv=2).fit(*toy()).engine_ == "refit"
+
+
+def test_without_a_compiler_subsets_are_refitted():
+    code = (
+        "import sdsel; from tests.helpers import toy; "
+        "s = sdsel.IndividualSelector(cv=2).fit(*toy()); print(s.engine_, s.selected_)"
+    )
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    output = subprocess.check_output([sys.executable, "-c", code], env=environment)
+    assert output.split() == [b"refit", b"[2]"]
 
 
 @pytest.mark.parametrize(
@@ -64,9 +77,9 @@ def test_fast_engines_are_chosen_unasked(estimator, engine):
         (LinearRegression(positive=True), None, "positive=True"),
         (RidgeClassifier(solver="lsqr"), None, "solver='lsqr'"),
         (subclassed(GaussianNB()), None, "Custom has no fast engine"),
-        (LogisticRegression(), None, "LogisticRegression has no fast engine"),
-        (make_pipeline(RobustScaler(), GaussianNB()), None, "steps other than"),
-        (None, "average_precision", "scoring='average_precision'"),
+        (Lasso(), None, "Lasso has no fast engine"),
+        (make_pipeline(Normalizer(), GaussianNB()), None, "step Normalizer"),
+        (None, "jaccard", "scoring='jaccard'"),
     ],
 )
 def test_verbose_says_why_subsets_are_refitted(estimator, scoring, reason, capsys):

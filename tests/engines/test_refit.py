@@ -15,7 +15,6 @@ from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeClassifier
 
 import sdsel
-from sdsel.engines.refit import RefitEngine
 from tests.helpers import (
     SEARCHES,
     awkward,
@@ -43,7 +42,7 @@ def test_chooses_what_scikit_learn_chooses(direction, search, estimator, scoring
         "scoring": scoring,
         "cv": KFold(3, shuffle=True, random_state=0),
     }
-    ours = search(estimator, **common).fit(X, y)
+    ours = search(estimator, engine="refit", **common).fit(X, y)
     theirs = SequentialFeatureSelector(estimator, direction=direction, **common).fit(
         X, y
     )
@@ -51,13 +50,17 @@ def test_chooses_what_scikit_learn_chooses(direction, search, estimator, scoring
     assert_array_equal(ours.support_, theirs.support_)
 
 
-@pytest.mark.parametrize("scoring", ["balanced_accuracy", "f1_macro", "jaccard_macro"])
+@pytest.mark.parametrize(
+    "scoring", ["balanced_accuracy", "f1_macro", "jaccard_macro", "roc_auc_ovr"]
+)
 def test_scores_equal_a_plain_loop(scoring):
     X, y = awkward("plain", 60, 4, 3, seed=0)
     y, splits = np.array(["b", "a", "c"])[y], splits_of(X, y)
     tree = DecisionTreeClassifier(random_state=0)
     for subset, score in evaluations(
-        sdsel.ForwardSelector(tree, scoring=scoring, cv=splits).fit(X, y)
+        sdsel.ForwardSelector(tree, scoring=scoring, cv=splits, engine="refit").fit(
+            X, y
+        )
     ):
         assert score == pytest.approx(refit_score(tree, X, y, splits, subset, scoring))
 
@@ -87,7 +90,7 @@ def test_no_subset_is_scored_twice(search):
         X, y
     )
     assert set(seen.values()) == {1}
-    assert len(seen) == len(evaluations(selector))
+    assert len(seen) == len(evaluations(selector)) + 1  # and a constant prediction
 
 
 def process_id(model, X, y):
@@ -97,7 +100,7 @@ def process_id(model, X, y):
 @pytest.fixture
 def eager_workers(monkeypatch):
     monkeypatch.setattr("sdsel.engines.refit._DISPATCH_SECONDS", 0)
-    monkeypatch.setattr(RefitEngine, "_shareable_seconds", 99.0)
+    monkeypatch.setattr("sdsel.engines.refit._START_SECONDS", 0)
 
 
 @pytest.mark.usefixtures("eager_workers")
@@ -105,7 +108,8 @@ def test_workers_give_the_same_scores():
     X, y = awkward("plain", 80, 6, 3, seed=0)
     tree = DecisionTreeClassifier(max_features=1)
     one, two = (
-        quick(sdsel.FloatingSelector, tree, cv=2, n_jobs=n).fit(X, y) for n in (1, 2)
+        quick(sdsel.FloatingSelector, tree, cv=2, n_jobs=n, engine="refit").fit(X, y)
+        for n in (1, 2)
     )
     assert evaluations(one) == evaluations(two)
 

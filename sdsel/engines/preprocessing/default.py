@@ -173,14 +173,12 @@ def _require_usable(coded: Coded, X: Table) -> None:
 
 def _describe_fault(levels: list[Any], kind: Kind, n_rows: int) -> str | None:
     sample = levels[:: len(levels) // MOST_LEVELS + 1]
+    if kind is Kind.OTHER and isinstance(cell := cell_at_fault(levels), list | dict):
+        float(cell)  # type: ignore[arg-type]  # scikit-learn expects this TypeError
     if sum(map(reads_as_number, sample)) >= 0.8 * len(sample):
         return f"text among numbers, such as {cell_at_fault(levels)!r}"
     if kind is Kind.OTHER:
-        cell = cell_at_fault(levels)
-        # scikit-learn's checks expect float's own TypeError for a list or a dict.
-        if isinstance(cell, list | dict):
-            float(cell)  # type: ignore[arg-type]
-        return f"text or dates, such as {cell!r}"
+        return f"text or dates, such as {cell_at_fault(levels)!r}"
     if all(map(_DATE.match, sample)):
         return f"text or dates, such as {levels[0]!r}"
     if len(levels) > np.clip(n_rows / 2, _FEW_LEVELS, MOST_LEVELS):
