@@ -28,8 +28,8 @@ class Contest:
     def __init__(self, title, estimator, X, y, *, cv=None, scoring=None, **settings):
         self.title, self.estimator, self.X, self.y = title, estimator, X, y
         cv = cv or sdsel.HoldOut(n_repeats=1, random_state=0)
-        usual = "balanced_accuracy" if is_classifier(estimator) else "r2"
-        self.shared = {"cv": list(cv.split(X, y)), "scoring": scoring or usual}
+        scoring = scoring or ("balanced_accuracy" if is_classifier(estimator) else "r2")
+        self.shared = {"cv": list(cv.split(X, y)), "scoring": scoring}
         self.settings = settings
 
     @classmethod
