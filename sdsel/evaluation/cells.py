@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -63,11 +64,18 @@ def read_for(estimator: Estimator, X: Table) -> Table:
     return X
 
 
-def with_names_for(estimator: Estimator, X: Table) -> Table:
-    """Rename a frame's columns for boosters, which refuse names like ``v [m/s]``."""
+def adapt_to_booster(estimator: Estimator, X: Table) -> Table:
+    """Give LightGBM and XGBoost a frame that they can read.
+
+    Both refuse names like ``v [m/s]``, and LightGBM takes categories only from pandas.
+    """
     library = type(estimator).__module__.partition(".")[0]
-    renames = is_frame(X) and library in ("lightgbm", "xgboost")
-    return with_plain_names(X) if renames else X
+    if not is_frame(X) or library not in ("lightgbm", "xgboost"):
+        return X
+    X = with_plain_names(X)
+    return (
+        nw.from_native(X, eager_only=True).to_pandas() if library == "lightgbm" else X
+    )
 
 
 def require_suitable(problem: Problem, names: list[Any]) -> None:

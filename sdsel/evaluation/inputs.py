@@ -23,7 +23,7 @@ from sdsel.core.targets import (
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.engines.preprocessing.default import encode_by_default
 from sdsel.engines.problem import Problem, Rows
-from sdsel.evaluation.cells import read_for, require_suitable, with_names_for
+from sdsel.evaluation.cells import adapt_to_booster, read_for, require_suitable
 from sdsel.evaluation.settings import resolve_estimator
 from sdsel.evaluation.suspects import warn_of_misaligned_index
 
@@ -59,7 +59,7 @@ def read_problem(inputs: Inputs, estimator: Estimator, random_state: Seed) -> Pr
             tables.append(read_for(estimator, inputs.X_val))
         except ValueError as error:
             raise ValueError(f"X_val cannot be used: {error}") from None
-    tables = [with_names_for(estimator, X) for X in tables]
+    tables = [adapt_to_booster(estimator, X) for X in tables]
     problem = problem_on(tables, inputs, estimator, random_state)
     require_suitable(problem, name_columns(inputs.X))
     return problem

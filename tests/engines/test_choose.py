@@ -17,6 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, Normalizer, StandardScaler
 
 import sdsel
+from sdsel.engines.choose import ENGINES
+from sdsel.engines.preprocessing.stage import SUPPORTED
 from tests.helpers import subclassed, toy
 
 TABLES = [

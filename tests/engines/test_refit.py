@@ -155,7 +155,7 @@ def test_a_scorer_that_gives_nan_for_one_column(search):
         return np.nan if X.max() > 500 else model.score(X, y)
 
     with pytest.warns(FitFailedWarning, match="NaN"):
-        selector = quick(search, scoring=scorer, cv=2).fit(X, y)
+        selector = quick(search, GaussianNB(), scoring=scorer, cv=2).fit(X, y)
     assert_allclose(selector.selected_, [2])
 
 

@@ -125,6 +125,15 @@ def test_a_booster_gets_categories_as_categories(booster):
     )
 
 
+@pytest.mark.parametrize("booster", BOOSTERS, ids=lambda model: type(model).__name__)
+def test_a_booster_gets_the_categories_of_polars_too(booster):
+    table = pl.from_pandas(X).cast(
+        {"region": pl.Categorical, "contract": pl.Categorical}
+    )
+    selector = sdsel.ForwardSelector(booster, n_features_to_select=2, cv=2)
+    assert chosen(selector.fit(table, y == "yes")) == USEFUL
+
+
 @pytest.mark.parametrize(
     "key",
     [
