@@ -11,14 +11,17 @@ from sdsel.inspection.assessment_display import AssessmentDisplay
 from sdsel.inspection.nested import assess
 from sdsel.inspection.projection_display import ProjectionDisplay
 from sdsel.inspection.search_display import SearchDisplay
+from sdsel.inspection.stability_display import StabilityDisplay
 from sdsel.selection.exhaustive import ExhaustiveSelector
 from sdsel.selection.individual import IndividualSelector
 from sdsel.selection.manual import ManualSelector
+from sdsel.selection.ranking import RankingSelector
 from sdsel.selection.sequential import (
     BackwardSelector,
     ForwardSelector,
     SequentialFloatingSelector,
 )
+from sdsel.selection.stability import StabilitySelector
 from sdsel.selection.stochastic import FloatingSelector, GeneticSelector, RandomSelector
 from sdsel.selection.tree import TreeSelector
 
@@ -42,8 +45,11 @@ __all__ = [
     "PolynomialExpansion",
     "ProjectionDisplay",
     "RandomSelector",
+    "RankingSelector",
     "SearchDisplay",
     "SequentialFloatingSelector",
+    "StabilityDisplay",
+    "StabilitySelector",
     "TreeSelector",
     "assess",
 ]

@@ -20,6 +20,8 @@ SEARCHES = [
 ]
 ESTIMATORS = [
     *SEARCHES,
+    sdsel.RankingSelector,
+    sdsel.StabilitySelector,
     sdsel.TreeSelector,
     sdsel.ManualSelector,
     sdsel.PCA,
@@ -30,10 +32,12 @@ ESTIMATORS = [
 
 
 def make(cls, *args, **params):
-    """Build an estimator with a seed, if it takes one."""
+    """Build an estimator with a seed and few resamples, if it takes those."""
     estimator = cls(*args, **params)
     if estimator.get_params().get("random_state", 0) is None:
         estimator.set_params(random_state=0)
+    if "n_resamples" in estimator.get_params().keys() - params.keys():
+        estimator.set_params(n_resamples=3)
     return estimator
 
 

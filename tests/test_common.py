@@ -4,6 +4,7 @@ import pytest
 from sklearn.base import BaseEstimator
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -18,7 +19,10 @@ from tests.helpers import ESTIMATORS
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 INSTANCES = [
-    *(cls() for cls in ESTIMATORS),
+    *(cls() for cls in ESTIMATORS if cls is not sdsel.StabilitySelector),
+    sdsel.StabilitySelector(n_resamples=2),
+    sdsel.StabilitySelector(SelectKBest(k=1), n_resamples=3, threshold=0.5),
+    sdsel.RankingSelector(Ridge(), ranker=["mrmr", "importance"], cv=2),
     sdsel.IndividualSelector(criterion="fisher"),
     sdsel.IndividualSelector(DecisionTreeClassifier(), cv=sdsel.HoldOut(n_repeats=1)),
     sdsel.RandomSelector(Ridge(), n_subsets=5, n_features_to_select=0.5),

@@ -95,6 +95,12 @@ class Problem:
         vars(problem)["features"] = features
         return problem
 
+    def with_rankings(self, rankings: Sequence[Array]) -> Self:
+        """Return the same problem with an order of the features for each split."""
+        problem = copy.copy(self)
+        vars(problem)["rankings"] = rankings
+        return problem
+
     def sides(self, index: int) -> tuple[Rows, Rows]:
         """Return one split's training and validation rows, projected if need be."""
         train, validation = self.splits[index]

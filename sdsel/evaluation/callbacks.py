@@ -34,6 +34,8 @@ class Tasks:
         self._fit = estimator._init_callback_context(max_subtasks=None)
         self._fit.call_on_fit_task_begin(**self._begin)
         self._step: Any = None
+        #: Whether a callback has asked to stop, at any step so far.
+        self.stop_asked = False
 
     def begin_step(self) -> None:
         """Report that a step begins, unless one is under way."""
@@ -44,9 +46,10 @@ class Tasks:
     def end_step(self, state: Callable[[], dict[str, Any] | None]) -> bool:
         """Report that the step has ended, and tell whether a callback asks to stop."""
         step, self._step = self._step, None
-        return step is not None and bool(
+        self.stop_asked |= step is not None and bool(
             step.call_on_fit_task_end(**self._end, reconstruction_attributes=state)
         )
+        return self.stop_asked
 
     def end(self) -> None:
         """Report that the estimator is fitted."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.model_selection import PredefinedSplit
 from sdsel.core.parameters import is_whole
 from sdsel.core.tables import take_rows
 from sdsel.core.types import Array, Estimator, Table
+from sdsel.engines.problem import take_metadata
 from sdsel.engines.workers import Workers
 from sdsel.evaluation.splits import is_splitter, takes_groups
 
@@ -32,6 +33,8 @@ class Resampling(Generic[_Result]):
     samples: Sequence[Array]
     #: Turns a fitted selector and its sample's number into what is wanted of it.
     describe: Callable[[Estimator, int], _Result]
+    #: Metadata for the selector's ``fit``.
+    params: dict[str, Any] = field(default_factory=dict)
 
     def run(self, n_jobs: int | None) -> list[_Result]:
         """Return each sample's result, from joblib's workers if there are several."""
@@ -42,7 +45,8 @@ class Resampling(Generic[_Result]):
 
     def run_one(self, index: int) -> _Result:
         """Fit on one sample."""
-        rows, selector, given = self.samples[index], clone(self.selector), {}
+        rows, selector = self.samples[index], clone(self.selector)
+        given = take_metadata(self.params, rows, self.X.shape[0])
         if self.groups is not None and takes_groups(selector):
             given["groups"] = self.groups[rows]
         y = None if self.y is None else take_rows(self.y, rows)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sdsel.core.parameters import require_count
 from sdsel.inspection.assessment import Assessment
-from sdsel.inspection.plotting import AS_TEXT, Display, shorten
+from sdsel.inspection.plotting import Display, label_frequencies
 
 
 @dataclass(eq=False, repr=False)
@@ -110,18 +110,8 @@ class AssessmentDisplay(Display):
         n_chosen = np.count_nonzero(frequency)
         shown = np.argsort(-frequency, kind="stable")[: min(max_features, n_chosen)]
         ax.barh(np.arange(len(shown)), frequency[shown])
-        ax.set_yticks(np.arange(len(shown)), shorten(names[shown]), **AS_TEXT)
-        ax.set(
-            xlabel="share of the folds that chose it",
-            xlim=(0, 1),
-            ylim=(max(len(shown), 5) - 0.4, -0.6),
-        )
-        top = f", top {len(shown)} shown" if len(shown) < n_chosen else ""
-        ax.set_title(
-            f"{n_chosen} of {len(names)} features ever chosen{top}\n"
-            f"stability {self.assessment.stability:z.2f}",
-            fontsize="medium",
-        )
+        label_frequencies(ax, frequency, names, shown, self.assessment.stability)
+        ax.set(xlabel="share of the folds that chose it")
 
     def _draw_sizes(self, ax: Any) -> None:
         counts = self.assessment.n_features

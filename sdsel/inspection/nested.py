@@ -99,8 +99,9 @@ def assess(
     Selection helped: 0.224 better than all features, give or take 0.212.
     """
     selector = _fresh_copy(selector, random_state)
-    own = getattr(selector, "estimator", None), getattr(selector, "scoring", None)
-    same_measure = estimator is scoring is getattr(selector, "criterion", None) is None
+    inner = getattr(selector, "selector", selector)  # of a StabilitySelector
+    own = getattr(inner, "estimator", None), getattr(inner, "scoring", None)
+    same_measure = estimator is scoring is getattr(inner, "criterion", None) is None
     if scoring in INFORMATION_CRITERIA:
         raise ValueError(
             f"scoring={scoring!r} is a figure of the training rows, but assess scores "

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from sdsel.core.types import Array
+
 
 class Display:
     """A plot that keeps its axes and figure, as scikit-learn's displays do."""
@@ -47,6 +49,21 @@ def shorten(names: Iterable[object], width: int = 36) -> list[str]:
 def _shared_start(texts: list[str]) -> int:
     columns = zip(*texts, strict=False)
     return len(list(takewhile(lambda letters: len(set(letters)) == 1, columns)))
+
+
+def label_frequencies(
+    ax: Any, frequency: Array, names: Array, shown: Array, stability: float
+) -> None:
+    """Label horizontal bars of how often the columns `shown` were chosen."""
+    ax.set_yticks(np.arange(len(shown)), shorten(names[shown]), **AS_TEXT)
+    ax.set(xlim=(0, 1), ylim=(max(len(shown), 5) - 0.4, -0.6))
+    n_chosen = np.count_nonzero(frequency)
+    top = f", top {len(shown)} shown" if len(shown) < n_chosen else ""
+    ax.set_title(
+        f"{n_chosen} of {len(names)} features ever chosen{top}\n"
+        f"stability {stability:z.2f}",
+        fontsize="medium",
+    )
 
 
 def restyle(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

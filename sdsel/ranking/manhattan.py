@@ -1,30 +1,41 @@
 """The kernel for Manhattan distances, which no matrix product gives."""
 
+from collections.abc import Callable
+
+import numba
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from sdsel.core.compiled import kernel
 from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
 from sdsel.core.vectors import absolute, load, spread, store
 
-#: The rows of a block, which fill one vector.
+#: The rows of a block, which are measured side by side.
 _WIDTH = 32
 
 
-def pack(X: Array) -> Array:
+def measure_to(X: Array) -> Callable[[Array], Array]:
+    """Return a function that gives each float32 query's distances to the rows of X."""
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return lambda queries: np.asarray(cdist(queries, X, "cityblock"))
+    packed = _pack(X)
+
+    def measure(queries: Array) -> Array:
+        result = aligned((len(queries), len(packed), _WIDTH))
+        _measure(queries, packed, result)
+        return result.reshape(len(queries), -1)[:, : len(X)]
+
+    return measure
+
+
+def _pack(X: Array) -> Array:
     """Return the rows in blocks, of shape (blocks, columns, width), zero-padded."""
     padded = np.zeros((count_blocks(len(X), _WIDTH) * _WIDTH, X.shape[1]), np.float32)
     padded[: len(X)] = X
     packed = aligned((len(padded) // _WIDTH, X.shape[1], _WIDTH))
     packed[...] = padded.reshape(-1, _WIDTH, X.shape[1]).transpose(0, 2, 1)
     return packed
-
-
-def distances(queries: Array, packed: Array) -> Array:
-    """Return the distance from each float32 query to each packed row, padding too."""
-    result = aligned((len(queries), len(packed), _WIDTH))
-    _measure(queries, packed, result)
-    return result.reshape(len(queries), -1)
 
 
 @kernel

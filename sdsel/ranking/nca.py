@@ -47,7 +47,7 @@ def rank_by_nca(X: Table, y: Array, scheduler: Scheduler) -> Array:
         weights[columns] = fitted
         return fitted
 
-    return eliminate(X.shape[1], weigh)
+    return eliminate(X.shape[1], weigh, scheduler.budget)
 
 
 def gradient(

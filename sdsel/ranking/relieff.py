@@ -43,10 +43,10 @@ def _nearest(X: Array, pools: list[Array], scheduler: Scheduler) -> Array:
     """List each row's nearest rows in each pool: itself only if the pool is small."""
     from sdsel.ranking import manhattan
 
-    packed = manhattan.pack(X)
+    measure = manhattan.measure_to(X)
 
     def search(rows: slice) -> Array:
-        distances = manhattan.distances(X[rows], packed)
+        distances = measure(X[rows])
         np.fill_diagonal(distances[:, rows], np.inf)
         return np.hstack([_nearest_in(pool, distances) for pool in pools])
 

@@ -135,7 +135,7 @@ class SearchEstimator(Supervised):
 
     def _run(self, plan: Plan, budget: Budget, tasks: Tasks) -> Run:
         scorer = choose_scorer(plan.problem, self.engine, self.n_jobs, budget)
-        title = type(self).__name__
+        title = type(self).__name__ + plan.subtitle
         with closing(scorer), show_progress(title, scorer, self.verbose) as progress:
             objective = Objective(
                 plan.problem, scorer, budget, progress, tasks.begin_step

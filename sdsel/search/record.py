@@ -57,8 +57,9 @@ def build_table(record: Record, part: str, *, subsets: bool = True) -> dict[str,
     for move, kind, base, items, mean, std in record[part]:
         batch = KINDS[kind](base.astype(np.intp), items.astype(np.intp))
         moves += [move] * len(mean)
-        one_each = move in ("add", "remove", "rank")
-        changed += names[batch.items].tolist() if one_each else [None] * len(mean)
+        one_each = move in ("add", "remove", "rank", "prefix")
+        last = batch.base[batch.items - 1] if move == "prefix" else batch.items
+        changed += names[last].tolist() if one_each else [None] * len(mean)
         batches.append(features.translate(batch))
         means.append(mean)
         stds.append(np.where(np.isnan(mean), np.nan, 0.0) if std is None else std)

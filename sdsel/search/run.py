@@ -29,6 +29,8 @@ class Plan:
     start: Array = field(default_factory=NOTHING.copy)
     #: The user's names of feature groups, by their first column.
     group_names: dict[int, str] = field(default_factory=dict)
+    #: Follows the estimator's name on the progress bar.
+    subtitle: str = ""
 
 
 class Run:

@@ -32,7 +32,7 @@ def plan_search(
     Constants and copies are left out unless they are needed. Otherwise a constant
     would win every step at which all real candidates hurt.
     """
-    everything, group_names = _group_columns(columns, feature_groups)
+    everything, group_names = group_columns(columns, feature_groups)
     noun = "feature(s) or group(s)" if everything.grouped else "feature(s)"
     smallest, largest = read_sizes(size, len(everything), noun)
     n_fixed = len(everything.containing(fixed))
@@ -115,7 +115,7 @@ def rate_uselessness(
     return uselessness
 
 
-def _group_columns(
+def group_columns(
     columns: Columns, feature_groups: Any
 ) -> tuple[ColumnMap, dict[int, str]]:
     """Make a feature of each group and each other column, ordered by first column."""

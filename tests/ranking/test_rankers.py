@@ -120,8 +120,8 @@ def test_relieff_matches_the_published_algorithms(problem):
 def test_the_kernel_measures_whole_and_partial_blocks(n_queries, n_rows):
     random = np.random.default_rng(0)
     queries, X = (random.random((n, 5), np.float32) for n in (n_queries, n_rows))
-    distances = manhattan.distances(queries, manhattan.pack(X))
-    assert_allclose(distances[:, :n_rows], cdist(queries, X, "cityblock"), rtol=1e-6)
+    distances = manhattan.measure_to(X)(queries)
+    assert_allclose(distances, cdist(queries, X, "cityblock"), rtol=1e-6)
 
 
 @given(problems(), st.integers(1, 2))
@@ -143,7 +143,7 @@ def test_elimination_weighs_the_survivors_again():
     def weigh(left):  # 1 is worth most, but only once its rival 0 has gone
         return np.array([0, 2.5 if 0 in left else 9, 2, 3, 4])[left]
 
-    assert_array_equal(eliminate(5, weigh), [1, 4, 3, 2, 0])
+    assert_array_equal(eliminate(5, weigh, ALONE.budget), [1, 4, 3, 2, 0])
 
 
 @pytest.mark.parametrize("rank", BY_NEIGHBORS)

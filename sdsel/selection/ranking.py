@@ -1,0 +1,254 @@
+"""The selector that keeps the front of a ranking."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sdsel.core.budget import Budget, BudgetSpent
+from sdsel.core.types import Array, Estimator, Seed
+from sdsel.evaluation.callbacks import Tasks
+from sdsel.evaluation.objective import Objective
+from sdsel.evaluation.scores import Scores
+from sdsel.ranking.rankers import Candidates, Ranker, read_rankers
+from sdsel.search.estimator import Scoring
+from sdsel.search.prefixes import allowed_part, prefixes, smooth
+from sdsel.search.run import Plan, Run
+from sdsel.search.space import Search, Space
+from sdsel.selection.searching import Criterion, SearchingSelector, Size
+
+
+class RankingSelector(SearchingSelector):
+    """Rank the features, and keep as many from the front as validate best.
+
+    Each split ranks from its training rows alone, and scores the first one, two, ...
+    features on its validation rows. The best number is then taken from a ranking of all
+    rows. As no feature is picked for its validation score, this fits noise far less
+    than a stepwise search does, above all on wide data.
+
+    Parameters
+    ----------
+    estimator : estimator or pipeline, default=None
+        Judges each subset. None is the 1-nearest-neighbour classifier on standardised
+        columns, with categories encoded and gaps filled.
+    ranker : str, callable or list of those, default="auto"
+        How to order the features. Of a list, the member that scores best is used, and
+        the last of equals.
+
+        - "auto" is ``["f", "relieff", "nca"]``.
+        - "f" is the F statistic of each column alone, as in ``SelectKBest``.
+        - "mrmr" is F over the mean absolute correlation with those ranked before.
+        - "relieff" is ReliefF with 10 neighbours, which sees interactions.
+        - "nca" fits a weight for each column to a soft nearest-neighbour rule, drops
+          the lightest and refits. It sees interactions and avoids repeats.
+        - "importance" drops and refits likewise, as ``RFE`` does, by the estimator's
+          ``coef_`` on standardised columns, its ``feature_importances_``, or else
+          permutation importance. Only this one heeds ``sample_weight``.
+        - A callable ``f(X, y)`` gets rows of the table given to ``fit``, and returns a
+          score for each column, higher for better.
+
+        A feature group takes the place of its best column, except by "importance".
+    scoring : str or callable, default=None
+        A scikit-learn scorer. None is balanced accuracy, R² for a regressor, or ROC AUC
+        if a given classifier faces two classes of over 4 to 1. "neg_aic" and "neg_bic"
+        score a linear or logistic regression on all rows, with no splits.
+    criterion : {"fisher", "bhattacharyya"} or callable, default=None
+        Judges subsets on all rows, instead of an estimator. A callable is ``f(X_subset,
+        y) -> float``, higher for better. The named two only grow with size, so they
+        need a whole-number `n_features_to_select`.
+    cv : int, splitter or iterable of splits, default=None
+        None is ``HoldOut()``. Splits are drawn once, for all candidates. 0 scores on
+        the training rows, and needs `n_features_to_select`.
+    n_features_to_select : "best", int, float or (min, max), default="best"
+        How many to keep: a count, a share, or the best size of all or in a range.
+        Sizes are tried one by one up to 20, and then in steps of 15%. Of those within
+        a standard error of the top score, the best is the one around which the scores
+        are highest.
+    parsimony : float or "1se", default=0.0
+        Return the smallest subset within this much of the best score. "1se" is one
+        standard error over the splits.
+    fixed : features, default=None
+        Features that are always in, by position, name or mask. They count towards the
+        size.
+    feature_groups : list or dict of lists of features, default=None
+        Features that enter and leave together. A group counts as one in
+        `n_features_to_select`, while fitted attributes count columns.
+    engine : {"auto", "refit"}, default="auto"
+        "auto" uses a fast engine if there is one. "refit" fits the whole estimator on
+        every subset.
+    max_time : float, default=None
+        Stop after this many seconds, with a warning, and keep the best so far. The
+        first ranker always orders each split once.
+    random_state : int, RandomState or None, default=None
+        Seeds the search, and any part of it that has no seed.
+    n_jobs : int, default=None
+        Threads for a fast engine and for rankers, or joblib workers for refits,
+        "importance" and a callable. The result does not depend on it.
+    verbose : int, default=0
+        1 shows a progress bar, and the reason if subsets have to be refitted.
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_features,)
+        The mask of the selected columns.
+    selected_ : ndarray of shape (n_selected,)
+        Their positions, in the order of ``order_``.
+    n_features_to_select_ : int
+        How many they are.
+    best_score_ : float
+        The validation score of that many features, each split taking them from its own
+        ranking. Only the size and the ranker were chosen by it, so it flatters little.
+    best_error_ : float
+        One minus that score. Only for accuracy and balanced accuracy.
+    scoring_ : str
+        The name of the scorer or criterion.
+    ranker_ : str or callable
+        The ranker that was used.
+    ranking_ : ndarray of shape (n_features,)
+        Each column's place in its ranking of all rows, from 1. A group shares one
+        place, and constants and copies share the last.
+    order_ : ndarray
+        The fixed columns, then the others from best to worst.
+    initial_ : ndarray
+        Empty, as this search has no start.
+    initial_score_ : float
+        NaN, as it has no start.
+    improved_ : bool
+        True, as it has no start.
+    history_ : dict
+        A table with a row for each size that ``ranker_`` was tried at. Its columns are
+        ``move``, ``feature``, ``subset``, ``n_features``, ``score``, ``gain``, ``std``
+        and, for accuracies, ``error``. The subset and its last feature are from the
+        ranking of all rows, while the score is from the splits' own rankings.
+    engine_ : str
+        The fast engine that scored the subsets, "criterion" or "refit".
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if those were all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sdsel import RankingSelector
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> selector = RankingSelector(random_state=0).fit(X, y)
+    >>> selector.summary()
+    >>> X.columns[selector.order_[:3]].tolist()
+    """
+
+    def __init__(
+        self,
+        estimator: Estimator = None,
+        *,
+        ranker: Ranker | Sequence[Ranker] = "auto",
+        scoring: Scoring = None,
+        criterion: Criterion = None,
+        cv: Any = None,
+        n_features_to_select: Size = "best",
+        parsimony: float | str = 0.0,
+        fixed: Any = None,
+        feature_groups: Any = None,
+        engine: str = "auto",
+        max_time: float | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            estimator,
+            scoring=scoring,
+            criterion=criterion,
+            cv=cv,
+            n_features_to_select=n_features_to_select,
+            parsimony=parsimony,
+            fixed=fixed,
+            feature_groups=feature_groups,
+            engine=engine,
+            max_time=max_time,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        self.ranker = ranker
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if "importance" in read_rankers(self.ranker) and self.criterion is not None:
+            raise ValueError(
+                "ranker='importance' needs an estimator, which a criterion replaces. "
+                "Choose another ranker, or leave out the criterion."
+            )
+
+    def _run(self, plan: Plan, budget: Budget, tasks: Tasks) -> Run:
+        """Run a search for each ranker while time lasts, and return the best."""
+        candidates = Candidates(plan.problem, plan.X, plan.features, plan.space.fixed)
+        runs: list[Run] = []
+        for ranker in read_rankers(self.ranker):
+            try:
+                ranked = self._rank(plan, candidates, ranker, budget)
+            except BudgetSpent:
+                break
+            except BaseException:
+                budget.cancel()
+                raise
+            runs.append(super()._run(ranked, Budget(budget.seconds_left), tasks))
+            budget.has_result |= runs[-1].best() is not None
+            if budget.spent or (tasks.stop_asked and budget.has_result):
+                break
+        # Rankers often tie where the data is easy. NCA, the last, then does best.
+        best = max(reversed(runs), key=_merit)
+        best.timed_out = budget.seconds_left < 0
+        return best
+
+    def _rank(
+        self, plan: Plan, candidates: Candidates, ranker: Ranker, budget: Budget
+    ) -> Plan:
+        """Renumber the features, so that the first is each split's own first."""
+        problem = plan.problem
+        samples = [
+            np.arange(len(problem.rows)),
+            *(train for train, _ in problem.splits),
+        ]
+        order, *orders = candidates.rank(ranker, samples, self.n_jobs, budget)
+        return _RankedPlan(
+            problem.with_rankings(orders)
+            if orders
+            else problem.with_features(problem.features.take(order)),
+            replace(plan.space, fixed=np.arange(len(plan.space.fixed))),
+            plan.X,
+            plan.features.take(order),
+            group_names=plan.group_names,
+            subtitle=f" by {getattr(ranker, '__name__', ranker)}",
+            ranker=ranker,
+        )
+
+    def _search(self, objective: Objective, space: Space, start: Array) -> Search:
+        return prefixes(objective, space, self.parsimony)
+
+    def _keep(self, run: Run, best: Scores) -> None:
+        super()._keep(run, best)
+        assert isinstance(run.plan, _RankedPlan)
+        features = run.plan.features
+        places = features.owners(self.n_features_in_)
+        self.ranker_ = run.plan.ranker
+        self.ranking_ = 1 + np.where(places < 0, len(features), places)
+        self._keep_order(features.members)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _RankedPlan(Plan):
+    """A plan whose features are in the order that `ranker` gives all the rows."""
+
+    ranker: Ranker
+
+
+def _merit(run: Run) -> tuple[int, float]:
+    """Rate a ranker by its best smoothed score, if it reached the size asked for."""
+    if (best := run.best()) is None:
+        return 0, -np.inf
+    space = run.plan.space
+    curve = allowed_part(run.steps[0].rows, space)
+    reached = min(len(best.subset), space.sizes[0])
+    return reached, smooth(curve, run.objective.n_splits).max()
