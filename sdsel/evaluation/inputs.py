@@ -87,7 +87,7 @@ def problem_on(
         raise ValueError("Cannot validate on 1 sample: at least two rows are needed.")
     given = inputs.y, inputs.y_val
     sides = [
-        Rows(X, _in_container(y, original), truth, inputs.fit_params)
+        Rows(X, in_container(y, original), truth, inputs.fit_params)
         for X, y, original, truth in zip(tables, targets, given, truths, strict=False)
     ]
     features = features or ColumnMap.identity(inputs.X.shape[1])
@@ -140,7 +140,7 @@ def _find_truths(
     return classes, [np.searchsorted(classes, each) for each in targets]
 
 
-def _in_container(y: Any, original: Any) -> Any:
+def in_container(y: Any, original: Any) -> Any:
     """Keep a series, or a frame of several targets, as the user gave it."""
     if nw.dependencies.is_into_series(original):
         return (

@@ -62,7 +62,8 @@ def read_numbers(problem: Problem, X: Table, features: ColumnMap) -> Numbers:
         values = coded.values.take(used, axis=1)
         values[np.isinf(values)] = np.nan
         categorical[:] = [kind is not Kind.NUMBERS for kind in coded.kinds]
-        categorical[_one_hot_columns(problem)] = True
+        if problem.estimator is not None:
+            categorical[_one_hot_columns(problem)] = True
     return Numbers(values, y, owners[used], categorical[used])
 
 

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn import get_config
 from sklearn.base import clone, is_regressor
 from sklearn.utils import Tags, get_tags
@@ -23,6 +24,7 @@ from sdsel.engines.column_settings import restrict
 from sdsel.engines.preprocessing.default import default_pipeline
 from sdsel.evaluation.cells import read_for
 from sdsel.evaluation.holdout import HoldOut
+from sdsel.evaluation.inputs import in_container
 from sdsel.evaluation.resampling import (
     Resampling,
     measure_stability,
@@ -227,10 +229,8 @@ class StabilitySelector(Selector):
             stratify=False if own is not None and is_regressor(own) else "auto",
             random_state=self.random_state,
         )
-        groups = read_groups(groups, X.shape[0])
+        y, groups = _read_target(y, X.shape[0]), read_groups(groups, X.shape[0])
         samples = [rows for rows, _ in subsampler.split(X, y, groups)]
-        if y is not None and not hasattr(y, "shape"):
-            y = read_targets(y, X.shape[0])
         return Resampling(selector, X, y, groups, samples, _read_places, params)
 
     def _count(self, chosen: Array, sizes: tuple[int, int]) -> int:
@@ -252,6 +252,13 @@ class StabilitySelector(Selector):
 
     def _outcome(self) -> str:
         return f"{super()._outcome()}, stability {self.stability_:z.2f}"
+
+
+def _read_target(y: Any, n_rows: int) -> Any:
+    """Check the target, and return it in a form that rows can be taken from."""
+    if y is None or sparse.issparse(y):
+        return None if y is None else sparse.csr_array(y)
+    return in_container(read_targets(y, n_rows), y)
 
 
 def _read_places(selector: Estimator, index: int) -> Array:
