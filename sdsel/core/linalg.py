@@ -1,7 +1,7 @@
 """Numerics that engines and extractors share."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,18 +13,43 @@ from sdsel.core.types import Array, Table
 _BLOCK_CELLS = 2**18
 
 
-def centre(X: Array, weights: Array | None = None) -> tuple[Array, Array]:
-    """Return the rows less their mean, and that mean less the first row.
+class Mean(NamedTuple):
+    """A mean as a nearby point and the rest, which keeps the digits of shifted data."""
+
+    origin: Array
+    offset: Array
+
+    def subtract_from(self, rows: Array) -> Array:
+        """Return some rows less the mean. They may lack the last columns."""
+        centred: Array = rows - self.origin[: rows.shape[1]]
+        centred -= self.offset[: rows.shape[1]]
+        return centred
+
+    def minus(self, other: "Mean") -> Array:
+        """Return the way from another mean to this one."""
+        return np.asarray((self.origin - other.origin) + (self.offset - other.offset))
+
+
+def centre_in_place(rows: Array, weights: Array | None = None) -> Mean:
+    """Subtract the rows' mean, and multiply them by the roots of their weights.
 
     Subtracting a row first is exact on shifted data, and leaves a constant column
-    exactly zero.
+    exactly zero. A vast cell in that row erases no more than it does through the mean.
     """
-    centred = np.subtract(X, X[0], dtype=np.float64)
-    mean = (
-        centred.mean(axis=0) if weights is None else weights @ centred / weights.sum()
-    )
-    centred -= mean
-    return centred, mean
+    origin = rows[0 if weights is None else weights.argmax()].copy()
+    rows -= origin
+    shares = np.ones(len(rows)) if weights is None else weights
+    offset = shares @ rows / shares.sum()
+    rows -= offset
+    if weights is not None:
+        rows *= np.sqrt(weights)[:, None]
+    return Mean(origin, offset)
+
+
+def centre(X: Array) -> tuple[Array, Array]:
+    """Return the rows less their mean, and that mean less the first row."""
+    centred = np.array(X, dtype=np.float64)
+    return centred, centre_in_place(centred).offset
 
 
 def nearest_to_zero(X: Array) -> Array:

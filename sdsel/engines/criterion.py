@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sdsel.core.linalg import centre, sums_of_squares
+from sdsel.core.linalg import centre_in_place, nearest_to_zero, sums_of_squares
 from sdsel.core.tables import densify, take_columns
 from sdsel.core.types import Array, Table
 from sdsel.engines.problem import Problem
@@ -50,17 +50,18 @@ class _Separability:
             NAMED_CRITERIA[problem.criterion],
             problem.features,
         )
-        (X, _), codes = centre(densify(problem.rows.X)), problem.rows.truth
+        X, codes = np.asarray(densify(problem.rows.X), np.float64), problem.rows.truth
         assert codes is not None
+        X = X - nearest_to_zero(X)
         # Both measures ignore scale, and unit columns keep the numbers in range.
         X /= np.where(X.any(axis=0), abs(X).max(axis=0), 1.0)
-        self.residuals, means = [], []
-        for code in range(codes.max() + 1):
-            rows = X[codes == code]
-            residuals, mean = centre(rows)
-            self.residuals.append(residuals)
-            means.append(rows[0] + mean)
-        self.means, self.counts = np.array(means), np.bincount(codes)
+        self.counts = np.bincount(codes)
+        self.residuals = np.split(
+            X[codes.argsort(kind="stable")], self.counts.cumsum()[:-1]
+        )
+        self.means = means = np.array(
+            [np.add(*centre_in_place(r)) for r in self.residuals]
+        )
         narrow = len(means) * X.shape[1] <= 4 * len(X)
         self.scatters = np.array([r.T @ r for r in self.residuals]) if narrow else None
 
@@ -75,7 +76,7 @@ class _Separability:
 
 def _fisher(means: Array, scatters: Array, counts: Array) -> float:
     """Return the trace of the inverse within-class scatter times the between."""
-    between = means.T * np.sqrt(counts)  # the rows were centred
+    between = (means - counts @ means / counts.sum()).T * np.sqrt(counts)
     within = scatters.sum(axis=0)
     try:
         factor = _factorise(within)

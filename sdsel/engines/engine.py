@@ -54,6 +54,9 @@ class SplitData:
     #: Whether each row is to be predicted from all the others. Only an engine that
     #: `leaves_one_out` gets such a split.
     leave_one_out: bool = False
+    #: The validation rows of all splits, if they share `table` and each trains on just
+    #: those of the others, as in k-fold. Work on a fold can then serve every split.
+    folds: tuple[Array, ...] = ()
 
     @cached_property
     def X(self) -> Array:

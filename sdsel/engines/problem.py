@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -178,6 +178,19 @@ class Problem:
     def in_sample(self) -> bool:
         """Whether the one split validates on the very rows that it trains on."""
         return len(self.splits) == 1 and self.splits[0][0] is self.splits[0][1]
+
+    @cached_property
+    def folds(self) -> tuple[Array, ...]:
+        """The validation rows, if each split trains on just those of all the others."""
+        if self.pooled or self.held is not self.rows or len(self.splits) < 2:
+            return ()
+        folds = tuple(validation for _, validation in self.splits)
+        counts = partial(np.bincount, minlength=len(self.rows))
+        every = counts(np.concatenate(folds))
+        if every.max() > 1 or not all(map(len, folds)):
+            return ()
+        trained = (counts(train) + counts(fold) for train, fold in self.splits)
+        return folds if all((each == every).all() for each in trained) else ()
 
     @cached_property
     def pooled(self) -> bool:

@@ -145,7 +145,14 @@ class SplitModels:
         if self._shared is not None:
             table, held, extreme = self._shared
             split = SplitData(
-                table, held, train, validation, y, weights, self._one_pass
+                table,
+                held,
+                train,
+                validation,
+                y,
+                weights,
+                self._one_pass,
+                problem.folds,
             )
             declined = columns.add_up(extreme) > 0
         else:

@@ -21,6 +21,7 @@ from sdsel.core.batches import (
 from sdsel.engines.engine import Outline, SplitData, Status
 from sdsel.engines.linear.gaussian import GaussianEngine
 from sdsel.engines.linear.least_squares import LeastSquaresEngine
+from sdsel.engines.linear.truncating import TruncatingModel
 from sdsel.engines.scheduler import Scheduler
 from tests.helpers import awkward
 
@@ -126,3 +127,104 @@ def test_weights_with_zeros(model):
     X, y = awkward("plain", 200, 6, 2, seed=0)
     weights = np.random.default_rng(0).integers(0, 4, 200) * 0.7
     assert_responses(model, split_of(X, target_for(model, y), 130, weights), BATCHES)
+
+
+def spectra(n_rows, n_columns, noise, seed=0):
+    """Mixtures of a few smooth peaks, whose amounts tell three classes apart."""
+    random, y = np.random.default_rng(seed), np.arange(n_rows) % 3
+    amounts = random.normal(size=(n_rows, 5)) + random.normal(size=(3, 5))[y]
+    gaps = np.linspace(0, 1, n_columns) - np.linspace(0, 1, 5)[:, None]
+    X = amounts @ np.exp(-10 * gaps**2)
+    return X + noise * random.normal(size=X.shape), y
+
+
+def steps_from(base, others):
+    base, others = np.array(base), np.array(others)
+    return [
+        Additions(base, others),
+        Removals(base, base),
+        GroupAdditions(base, others[:4].reshape(2, 2)),
+        GroupRemovals(base, base[:6].reshape(2, 3)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("model", "noise"), [(LDA(), 1e-4), (LDA(), 3e-4), (LinearRegression(), 5e-6)]
+)
+@pytest.mark.parametrize("size", [12, 40])
+def test_singular_values_on_both_sides_of_tol_need_no_refit(model, noise, size):
+    X, y = spectra(200, 60, noise)
+    order = np.random.default_rng(0).permutation(60)
+    split = split_of(X, target_for(model, y), 150)
+    assert_responses(
+        model, split, steps_from(order[:size], order[size:]), 1e-7, every=3
+    )
+
+
+@pytest.mark.parametrize("model", [LDA(), LinearRegression()], ids=repr)
+@pytest.mark.parametrize("n_train", [30, 43, 44])
+def test_more_columns_than_rows_need_no_refit(model, n_train):
+    X, y = awkward("plain", 70, 50, 2, seed=0)
+    split = split_of(X, target_for(model, y), n_train)
+    assert_responses(model, split, steps_from(range(42), range(42, 50)), 1e-7, every=3)
+
+
+@pytest.mark.parametrize("model", [LDA(), LinearRegression()], ids=repr)
+@pytest.mark.parametrize("digits", [3, 4, 6, 8])
+def test_a_rounded_sum_needs_no_refit(model, digits):
+    X, y = awkward("plain", 200, 14, 3, seed=0)
+    X[:, 0] = (X[:, 1] + X[:, 2]).round(digits)
+    split = split_of(X, target_for(model, y), 150)
+    assert_responses(model, split, steps_from(range(8), range(8, 14)), 1e-7)
+
+
+@pytest.mark.parametrize("factor", [1e5, 5e5, 1e6, 1e8])
+def test_a_column_in_other_units_needs_no_refit(factor):
+    X, y = awkward("plain", 300, 46, 2, seed=0)
+    X[:, 3] *= factor
+    split = split_of(X, target_for(Ridge(), y), 200)
+    assert_responses(
+        LinearRegression(), split, steps_from(range(40), range(40, 46)), 1e-8, every=3
+    )
+
+
+def categories(n_rows, widths, seed=0):
+    """Complete one-hot blocks, and a padded table of their columns."""
+    random, y = np.random.default_rng(seed), np.arange(n_rows) % 2
+    groups, parts = np.full((len(widths), max(widths)), -1), []
+    for group, width, stop in zip(groups, widths, np.cumsum(widths), strict=True):
+        group[:width] = range(stop - width, stop)
+        levels = random.integers(width, size=n_rows) + y * (random.random(n_rows) < 0.3)
+        numbers = random.normal(size=(n_rows, 1)) + y[:, None]
+        parts.append(np.eye(width)[levels % width] if width > 1 else numbers)
+    return np.hstack(parts), y, groups
+
+
+@pytest.mark.parametrize("model", [LDA(), GaussianNB(), *WEIGHTED[1:5]], ids=repr)
+@pytest.mark.parametrize("unseen", [False, True])
+def test_one_hot_blocks(model, unseen, monkeypatch):
+    X, y, groups = categories(900, [3, 1, 35, 2, 1, 4, 1, 5, 1, 1, 1])
+    if unseen:
+        X[-3:, :3] = 0
+    elif getattr(model, "fit_intercept", True):
+        monkeypatch.setattr(TruncatingModel, "second_way", None)
+    base = groups[:5][groups[:5] >= 0]
+    batches = [GroupAdditions(base, groups[5:]), GroupRemovals(base, groups[:5])]
+    assert_responses(model, split_of(X, target_for(model, y), 600), batches, 1e-8)
+
+
+@pytest.mark.parametrize("model", [LDA(), LinearRegression()], ids=repr)
+@pytest.mark.parametrize("widths", [[3, 1, 4], [3, 1, 35]])
+def test_removing_one_dummy_frees_the_others(model, widths):
+    X, y, _ = categories(900, widths)
+    base = np.arange(X.shape[1])
+    split = split_of(X, target_for(model, y), 600)
+    assert_responses(model, split, [Removals(base, base[[0, 2, 3, 4, -2, -1]])], 1e-8)
+
+
+@pytest.mark.parametrize(
+    "model", [LDA(), GaussianNB(), NearestCentroid(), RidgeClassifier()], ids=repr
+)
+def test_more_classes_than_a_block(model):
+    X, y = awkward("plain", 900, 6, 140, seed=0)
+    assert_responses(model, split_of(X, y, 700), BATCHES[:4], every=2)

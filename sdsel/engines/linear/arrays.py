@@ -41,7 +41,7 @@ STEP = np.dtype([(name, "i8") for name in _FIELDS])
 _PLAN_WEIGHTS = 2**16
 
 #: What a report writes: the wrong and right predictions of each class, each row's
-#: class, all outputs, the second less the first, or each chunk's squared error.
+#: class, all outputs, the second less the first, or the squared error.
 COUNTS, LABELS, OUTPUTS, DIFFERENCE, SQUARES = range(5)
 
 
@@ -68,6 +68,8 @@ class Model(NamedTuple):
     narrowest: Array
     #: (chunk, column, output). Empty with a covariance per class.
     targets: Array
+    #: The length of what the columns were multiplied by to give the targets.
+    target_scale: float
     bias: float
     #: Whether the estimator takes a pseudo-inverse, which ignores collinear columns.
     skips_dependent: bool
@@ -186,9 +188,8 @@ class Results(NamedTuple):
     """What running a plan gives."""
 
     response: int
-    #: The truth for `COUNTS`, and that for `SQUARES`, filled up to whole chunks.
+    #: The true classes, for `COUNTS`.
     codes: Array
-    targets: Array
     #: One of these is empty. The other is (subset, output, row), where the response
     #: has no other shape.
     integers: Array

@@ -164,7 +164,7 @@ def _add_column(
     # A pseudo-inverse predicts the same without a column that the others explain in
     # the targets and the validation rows too.
     if dependent and greatest(residual) > SINGULAR * max(
-        greatest(size), math.sqrt(model.variances[0, column])
+        greatest(size), model.target_scale * math.sqrt(model.variances[0, column])
     ):
         return 0.0
     factor.ranks[depth + 1] = factor.ranks[depth] + (not dependent)

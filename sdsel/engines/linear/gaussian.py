@@ -1,6 +1,5 @@
 """The engine of classifiers that model each class as a Gaussian."""
 
-from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
 
@@ -18,8 +17,12 @@ from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
 from sdsel.engines.linear.arrays import OUTPUTS, Condition
 from sdsel.engines.linear.class_moments import ClassMoments
+from sdsel.engines.linear.discriminants import (
+    Discriminant,
+    LinearDiscriminant,
+    QuadraticDiscriminant,
+)
 from sdsel.engines.linear.split_model import (
-    FAINT,
     LinearClassifier,
     over_subsets,
     require_two_classes,
@@ -37,115 +40,6 @@ from sdsel.engines.supported import (
 _INDEPENDENT_TIE = 1e-14
 
 
-class Discriminant(LinearClassifier):
-    """A classifier whose outputs are log-probabilities, up to a term for each row."""
-
-    split: SplitData
-    origin: Array
-    decision_function = LinearClassifier.differences
-
-    def validation(self) -> Array:
-        return np.asarray(self.split.X_val - self.origin)
-
-    def predict_proba(self, batch: Batch, scheduler: Scheduler) -> Predictions:
-        """Return the softmax of the outputs."""
-        outputs, status = self.by_row(OUTPUTS, batch, scheduler)
-        odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
-        odds /= odds.sum(axis=1, keepdims=True)
-        return Predictions(self.for_every_class(odds), status)
-
-
-class LinearDiscriminant(Discriminant):
-    """One pooled covariance, with the SVD solver's two truncations by ``tol``."""
-
-    bias = -0.5
-
-    def __init__(self, engine: Engine, split: SplitData) -> None:
-        classes = ClassMoments(split, engine.model.priors)
-        n_rows, self.mean = len(split.train), classes.priors @ classes.means
-        self.split, self.origin = split, classes.origin
-        self.priors, self.varying = classes.priors, ~classes.constant
-        self.skips_dependent = bool(engine.model.tol >= 1e-5)
-        super().__init__(
-            engine,
-            intercepts=np.log(classes.priors),
-            labels=classes.labels,
-            # The solver ignores a constant column, as we do with any variance for it.
-            variances=(classes.scatters.sum(axis=0) / n_rows + classes.constant)[None],
-            residuals=[np.concatenate(classes.residuals) / np.sqrt(n_rows)],
-            targets=classes.means - self.mean,
-            ignored=np.flatnonzero(classes.constant),
-        )
-
-    def validation(self) -> Array:
-        return np.asarray(super().validation() - self.mean)
-
-    def count_grams(self, size: int) -> int:
-        return len(self.priors) if len(self.priors) > 2 else 0
-
-    def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
-        floor = 2 * self.estimator.tol**2
-        ranks = over_subsets(np.add, self.varying, table) - condition.skipped
-        ranks = np.minimum(ranks, len(self.priors) - 1)
-        truncated = (ranks == 0) | (1 / condition.inflation <= floor)
-        if condition.grams.size:
-            truncated |= self._are_flat(condition.grams, ranks, floor)
-        return np.asarray(super().status(batch, table, condition) | truncated)
-
-    def _are_flat(self, grams: Array, ranks: Array, floor: float) -> Array | bool:
-        """Tell where the class means nearly lie in fewer dimensions than `ranks`."""
-        weights = np.sqrt(np.outer(self.priors, self.priors))
-        between = grams * weights
-        # Mostly they fill all but the direction of the priors' roots, which factorising
-        # proves far sooner than eigenvalues do.
-        with suppress(np.linalg.LinAlgError):
-            lift = weights - floor * np.eye(len(weights))
-            np.linalg.cholesky(
-                between + np.einsum("ijj->i", between)[:, None, None] * lift
-            )
-            return False
-        spreads = np.linalg.eigvalsh(between)
-        return np.asarray(
-            spreads[np.arange(len(ranks)), -ranks] < floor * spreads[:, -1]
-        )
-
-
-class QuadraticDiscriminant(Discriminant):
-    """A covariance per class. An eigenvalue at or below ``tol`` fails the fit."""
-
-    def __init__(self, engine: Engine, split: SplitData) -> None:
-        classes, shrink = (
-            ClassMoments(split, engine.model.priors),
-            engine.model.reg_param,
-        )
-        factors = (1 - shrink) / classes.counts
-        self.split, self.origin = split, classes.origin
-        self.fewest_rows = classes.counts.min()
-        self.spreads = classes.shares @ (classes.scatters / classes.counts[:, None])
-        super().__init__(
-            engine,
-            intercepts=np.log(classes.priors),
-            labels=classes.labels,
-            variances=classes.scatters * factors[:, None] + shrink,
-            residuals=[
-                r * np.sqrt(f) for r, f in zip(classes.residuals, factors, strict=True)
-            ],
-            means=classes.means,
-        )
-
-    def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
-        tol, status = self.estimator.tol, super().status(batch, table, condition)
-        if shrink := self.estimator.reg_param:
-            status |= over_subsets(np.add, self.spreads, table) < FAINT * shrink
-        unproven = np.flatnonzero(1 / condition.inverse_trace <= tol)
-        if len(unproven):
-            pivots = self.breakdown(batch, table[unproven], tol)
-            status[unproven[pivots < 1]] = Status.REFIT
-            status[unproven[pivots < -1e-9]] = Status.FAILED
-        status[np.maximum(batch.sizes(), 2) > self.fewest_rows] = Status.FAILED
-        return status
-
-
 class NaiveBayes(LinearClassifier):
     """Independent columns, smoothed by a share of the subset's largest variance."""
 
@@ -157,19 +51,13 @@ class NaiveBayes(LinearClassifier):
         within = classes.scatters / classes.counts[:, None]
         between_classes = (classes.means - classes.shares @ classes.means) ** 2
         total = classes.shares @ (within + between_classes)
-        usable = np.isfinite(total)
-        if split.weights is not None:
-            # The smoothing ignores weights, and a class of next to none gets no moments.
+        if split.weights is not None:  # which the smoothing ignores
             total = sums_of_squares(centre(split.X)[0]) / len(split.train)
-            usable = np.isfinite(total) & (classes.counts.min() > 1e-8)
-            usable &= (
-                len(classes.priors) == len(classes.labels) and split.sample_weight.any()
-            )
         # Rounded, the variances of standardised columns are equal, and share a factor.
-        digits, exponents = np.frexp(np.where(usable, total, 0))
+        digits, exponents = np.frexp(total)
         rounded = np.ldexp(np.round(digits * 2**42), exponents - 42)
-        self.smoothing, self.unusable = engine.model.var_smoothing * rounded, ~usable
-        priors = classes.priors[: len(classes.labels)]
+        self.smoothing = engine.model.var_smoothing * rounded
+        priors = classes.priors
         self.log_prior = np.log(priors.max())
         super().__init__(
             engine,
@@ -184,12 +72,6 @@ class NaiveBayes(LinearClassifier):
 
     def ridges(self, table: Array) -> Array:
         return over_subsets(np.maximum, self.smoothing, table)
-
-    def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
-        status = super().status(batch, table, condition)
-        if self.unusable.any():
-            status |= over_subsets(np.maximum, self.unusable, table) > 0
-        return status
 
     def predict_proba(self, batch: Batch, scheduler: Scheduler) -> Predictions:
         """Return the probabilities, rounded as the estimator rounds them.
@@ -312,4 +194,10 @@ class GaussianEngine(Engine):
             raise Unsupported("priors do not match the classes of every split")
 
     def prepare(self, split: SplitData) -> object:
+        if split.sample_weight is not None:
+            # The estimator gives a class of next to no weight a mean and variance of 0.
+            totals = np.bincount(split.y, split.sample_weight, self.outline.n_classes)
+            counted = totals if self.model.priors is not None else totals[totals > 0]
+            if len(counted) < 2 or counted.min() <= 1e-8:
+                raise Unsupported("a class has next to no weight")
         return _MODELS[type(self.model)](self, split)

@@ -1,15 +1,21 @@
 """The engine of linear models that minimise a sum of squares."""
 
-from typing import ClassVar
+from threading import Lock
+from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
 
 from sdsel.core.batches import NOTHING, Batch
-from sdsel.core.linalg import centre, sums_of_squares
+from sdsel.core.limits import blocks
+from sdsel.core.linalg import Mean, centre_in_place, sums_of_squares
 from sdsel.core.types import Array, Estimator
-from sdsel.engines.engine import Engine, Outline, Predictions, SplitData
-from sdsel.engines.linear.arrays import OUTPUTS, Condition
+from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
+from sdsel.engines.linear.arrays import OUTPUTS, SQUARES, WORK_CELLS, Condition
+from sdsel.engines.linear.cross_products import CrossProducts
+from sdsel.engines.linear.pseudo_inverse import PseudoInverse
+from sdsel.engines.linear.solver import Request, is_narrow
 from sdsel.engines.linear.split_model import (
     FAINT,
     LinearClassifier,
@@ -17,76 +23,192 @@ from sdsel.engines.linear.split_model import (
     over_subsets,
     require_two_classes,
 )
+from sdsel.engines.linear.truncating import TruncatingModel
 from sdsel.engines.scheduler import Scheduler
 from sdsel.engines.supported import (
     SupportedParameters,
+    Unsupported,
     anything,
     between,
     flag,
     one_of,
 )
 
+#: Adding up more folds than this for each split would cost more than it saves.
+_MOST_FOLDS = 20
+
 
 class LeastSquares(LinearModel):
-    """The normal equations."""
+    """The normal equations, with a penalty of ``alpha`` if the estimator has one."""
 
-    def __init__(self, engine: Engine, split: SplitData) -> None:
-        X, truth, self.split = split.X, split.y, split
-        weights = np.ones(len(X)) if split.weights is None else split.sample_weight
-        labels, y = NOTHING, truth[:, None].astype(np.float64)
-        if engine.outline.n_classes:
-            counts = np.bincount(truth)
-            labels = np.flatnonzero(counts)
-            y = np.where(y == labels, 1.0, -1.0)
-            if engine.model.class_weight == "balanced":
-                weights = weights * (len(X) / (len(labels) * counts[truth]))
-        intercepts, self.origin, self.mean = np.zeros(y.shape[1]), 0.0, 0.0
-        if engine.model.fit_intercept:
-            self.origin, (X, self.mean) = X[0], centre(X, weights)
-            intercepts = weights @ y / weights.sum()
-        root = np.sqrt(weights)[:, None]
-        X, y = X * root, (y - intercepts) * root
-        self.squares, self.variance_scale = sums_of_squares(X), weights.sum()
-        plain = type(engine.model) is LinearRegression
-        self.skips_dependent = bool(plain and engine.model.tol >= 1e-9)
-        super().__init__(
-            engine,
-            intercepts=intercepts,
-            labels=labels,
-            variances=np.where(self.squares, self.squares, self.squares.max() or 1.0)[
-                None
-            ],
-            residuals=[X],
-            targets=y.T @ X,
-            ignored=np.flatnonzero(self.squares == 0),
-        )
+    split: SplitData
+    #: The training rows' mean, or 0 with no intercept, and their squares around it.
+    mean: Mean
+    squares: Array
+
+    def centre(self, rows: Array, weights: Array | None, *, intercept: bool) -> Array:
+        """Overwrite the training rows with those that the solver sees."""
+        self.variance_scale = len(rows) if weights is None else weights.sum()
+        self.mean = Mean(*np.zeros((2, rows.shape[1])))
+        if intercept:
+            self.mean = centre_in_place(rows, weights)
+        elif weights is not None:
+            rows *= np.sqrt(weights)[:, None]
+        return rows
+
+    def columns(self, squares: Array) -> dict[str, Any]:
+        """Describe columns with these sums of squares to the constructor."""
+        self.squares = squares
+        # An empty column gets no weight, whatever variance we give it.
+        variances = np.where(squares, squares, squares.max() or 1.0)
+        return {"variances": variances[None], "ignored": np.flatnonzero(squares == 0)}
 
     def validation(self) -> Array:
-        return self.split.X_val - self.origin - self.mean
+        return self.mean.subtract_from(self.split.X_val)
 
     def ridges(self, table: Array) -> Array:
         return np.full(len(table), float(getattr(self.estimator, "alpha", 0)))
 
+
+class Regression(LeastSquares, TruncatingModel):
+    """A regression, in whose rows and cross-products the target is the last column."""
+
+    _products: Array | None = None
+
+    def __init__(self, engine: "LeastSquaresEngine", split: SplitData) -> None:
+        self.split, self.intercept = split, engine.model.fit_intercept
+        self._plain = type(engine.model) is LinearRegression
+        self.skips_dependent = bool(self._plain and engine.model.tol >= 1e-7)
+        train, self._held_out = engine.cross_products(split)
+        if train is None:
+            rows = self._training_rows()
+            squares, targets = sums_of_squares(rows), rows[:, -1] @ rows
+            residuals, covariances = [rows[:, :-1]], None
+        else:
+            self.variance_scale, self.mean, products = train
+            if not self.intercept:
+                self.mean = Mean(*np.zeros((2, len(products))))
+                products = train.around(self.mean)
+            squares, targets = products.diagonal(), products[-1]
+            residuals, covariances = [], products[None]
+        self.target_scale = float(np.sqrt(squares[-1]))
+        self.magnitude = self.target_scale / float(np.sqrt(self.variance_scale))
+        super().__init__(
+            engine,
+            intercepts=np.zeros(1),
+            labels=NOTHING,
+            residuals=residuals,
+            covariances=covariances,
+            targets=targets[None, :-1],
+            **self.columns(squares[:-1]),
+        )
+
+    def predict(self, batch: Batch, scheduler: Scheduler) -> Predictions:
+        """Return each row's predicted target."""
+        values, status = self.by_row(OUTPUTS, batch, scheduler)
+        return Predictions(
+            values[:, 0] + self.mean.offset[-1] + self.mean.origin[-1], status
+        )
+
+    def sum_squared_errors(
+        self, batch: Batch, scheduler: Scheduler, truth: Array
+    ) -> Predictions:
+        """Work from cross-products, unless the rows are few or digits are lost."""
+        n_rows, n_columns = len(truth), len(self.squares)
+        out = Predictions(np.zeros(len(batch)), np.ones(len(batch), dtype=np.int8))
+        if is_narrow(n_columns, n_rows) and 3 * batch.sizes().max() < n_rows:
+            if self._products is None:
+                self._products = self._validation_products(truth)
+            rows = self.as_rows(np.empty((0, n_columns)))
+            out = self.answer(
+                batch, Request(SQUARES, rows, scheduler, products=self._products)
+            )
+            scheduler = scheduler.quiet()
+        left = np.flatnonzero(out.status)
+        if len(left):
+            centred = truth - self.mean.origin[-1] - self.mean.offset[-1]
+            for part in blocks(len(left), WORK_CELLS // n_rows):
+                which = left[part]
+                values, out.status[which] = self.by_row(
+                    OUTPUTS, batch[which], scheduler
+                )
+                out.values[which] = sums_of_squares((values[:, 0] - centred).T)
+        return out
+
     def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
         status = super().status(batch, table, condition)
-        largest = over_subsets(np.add, self.squares, table)
-        if type(self.estimator) is LinearRegression:
-            status |= 1 / condition.inverse_trace <= largest * self.estimator.tol**2
-        elif self.n_classes:
-            status |= largest < FAINT * self.ridges(table)
+        if self._plain:
+            # It drops singular values below tol times the largest. Traces bound both.
+            floors = over_subsets(np.add, self.squares, table) * self.estimator.tol**2
+            unproven = (1 / condition.inverse_trace <= floors) & (status == Status.OK)
+            if unproven.any():
+                floor = floors[unproven].max()
+                status[unproven] = self.breakdown(batch, table[unproven], floor) < 1
         return status
 
+    def pseudo_inverse(self) -> PseudoInverse:
+        rows = self._training_rows()
+        X, y = rows[:, :-1], rows[:, -1:]
+        return PseudoInverse(X, y.T @ X, self.estimator.tol, relative=True)
 
-class Regression(LeastSquares):
-    def predict(self, batch: Batch, scheduler: Scheduler) -> Predictions:
-        values, status = self.by_row(OUTPUTS, batch, scheduler)
-        return Predictions(values[:, 0], status)
+    def _training_rows(self) -> Array:
+        split = self.split
+        rows = _with_target(split.table, split.train, split.y)
+        return self.centre(rows, split.sample_weight, intercept=self.intercept)
+
+    def _validation_products(self, truth: Array) -> Array:
+        split, held_out = self.split, self._held_out
+        if held_out is None:
+            rows = _with_target(split.validation_table, split.validation, truth)
+            held_out = CrossProducts.of(rows)
+        return held_out.around(self.mean)
 
 
 class SignRegression(LeastSquares, LinearClassifier):
+    """A regression on +1 and -1 for each class."""
+
+    def __init__(self, engine: Engine, split: SplitData) -> None:
+        self.split, n_rows = split, len(split.train)
+        labels, codes, counts = np.unique(
+            split.y, return_inverse=True, return_counts=True
+        )
+        weights = (
+            np.ones(n_rows) if split.weights is None else split.weights[split.train]
+        )
+        if engine.model.class_weight == "balanced":
+            weights *= n_rows / (len(labels) * counts[codes])
+        intercept = engine.model.fit_intercept
+        X = self.centre(
+            split.table.take(split.train, axis=0), weights, intercept=intercept
+        )
+        members = csr_array((np.sqrt(weights), codes, np.arange(n_rows + 1)))
+        sums = members.T @ X
+        shares = np.bincount(codes, weights) / self.variance_scale
+        super().__init__(
+            engine,
+            intercepts=2 * shares - 1 if intercept else np.zeros(len(labels)),
+            labels=labels,
+            residuals=[X],
+            targets=2 * sums - sums.sum(axis=0),
+            **self.columns(sums_of_squares(X)),
+        )
+
     def decision_function(self, batch: Batch, scheduler: Scheduler) -> Predictions:
+        """Return the second class's output, which is minus the first's."""
         values, status = self.differences(batch, scheduler)
         return Predictions(values / 2, status)
+
+    def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
+        faint = over_subsets(np.add, self.squares, table) < FAINT * self.ridges(table)
+        return np.asarray(super().status(batch, table, condition) | faint)
+
+
+def _with_target(table: Array, rows: Array, target: Array) -> Array:
+    joined = np.empty((len(rows), table.shape[1] + 1))
+    joined[:, -1] = target
+    for part in blocks(len(rows), 2**15 // table.shape[1]):
+        joined[part, :-1] = table.take(rows[part], axis=0)
+    return joined
 
 
 _LINEAR = {
@@ -119,7 +241,37 @@ class LeastSquaresEngine(Engine):
         super().__init__(model, outline)
         if type(model) is RidgeClassifier:
             require_two_classes(outline)
+        self._folds: dict[int, CrossProducts] = {}
+        self._locks = [Lock() for _ in range(_MOST_FOLDS)]
 
     def prepare(self, split: SplitData) -> object:
-        classifies = type(self.model) is RidgeClassifier
-        return (SignRegression if classifies else Regression)(self, split)
+        if split.sample_weight is not None and not split.sample_weight.any():
+            raise Unsupported("a split's training rows have no weight")
+        if type(self.model) is RidgeClassifier:
+            return SignRegression(self, split)
+        return Regression(self, split)
+
+    def cross_products(
+        self, split: SplitData
+    ) -> tuple[CrossProducts | None, CrossProducts | None]:
+        """Return those of the training and the validation rows, if folds share them."""
+        folds, weights = split.folds, split.weights
+        fits = is_narrow(len(folds) * split.table.shape[1], len(split.table))
+        if not (fits and 0 < len(folds) <= _MOST_FOLDS) or (
+            weights is not None and not weights.all()
+        ):
+            return None, None
+        (own,) = (i for i, rows in enumerate(folds) if rows[0] == split.validation[0])
+        # Threads start with their own folds, so that they seldom wait for each other.
+        for index in np.roll(range(len(folds)), -own):
+            with self._locks[index]:
+                if index not in self._folds:
+                    rows = folds[index]
+                    joined = _with_target(split.table, rows, split.truth[rows])
+                    self._folds[index] = CrossProducts.of(
+                        joined, None if weights is None else weights[rows]
+                    )
+        train = CrossProducts.merge(
+            [self._folds[i] for i in range(len(folds)) if i != own]
+        )
+        return train, self._folds[own] if weights is None else None

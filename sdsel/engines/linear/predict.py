@@ -3,19 +3,9 @@
 import numpy as np
 
 from sdsel.core.compiled import inlined, kernel
-from sdsel.core.vectors import (
-    Vector,
-    absolute,
-    add_up,
-    bits,
-    load,
-    spread,
-    store,
-    where,
-)
+from sdsel.core.vectors import absolute, bits, load, spread, store, where
 from sdsel.engines.linear.arrays import (
     COUNTS,
-    DIFFERENCE,
     LABELS,
     LANES,
     OUTPUT_BLOCK,
@@ -23,7 +13,6 @@ from sdsel.engines.linear.arrays import (
     REMOVE,
     REPORT,
     SKIP,
-    SQUARES,
     WIDTH,
     Plan,
     Results,
@@ -63,7 +52,7 @@ def predict(
                 elif out.response in (COUNTS, LABELS):
                     _classify(rows, plan, index, chunk, low, n, work, out)
                 else:
-                    _write(step.item, step.depth, chunk, low, n, real, work, out)
+                    _write(step.item, step.depth, chunk, low, n, work, out)
 
 
 @inlined
@@ -137,23 +126,13 @@ def _classify(
 
 @inlined
 def _write(
-    subset: int,
-    depth: int,
-    chunk: int,
-    low: int,
-    n: int,
-    real: Vector,
-    work: Workspace,
-    out: Results,
+    subset: int, depth: int, chunk: int, low: int, n: int, work: Workspace, out: Results
 ) -> None:
     """Record a response that is made of the outputs themselves."""
     sums, row = work.sums, chunk * WIDTH
     if out.response == OUTPUTS:
         for k in range(n):
             store(out.floats, (subset, low + k, row), load(sums, (depth, k), WIDTH))
-    elif out.response == DIFFERENCE:
+    else:
         lead = load(sums, (depth, 1), WIDTH) - load(sums, (depth, 0), WIDTH)
         store(out.floats, (subset, 0, row), lead)
-    elif out.response == SQUARES:
-        errors = load(sums, (depth, 0), WIDTH) - load(out.targets, (row,), WIDTH)
-        out.floats[subset, 0, chunk] = add_up(where(real, errors * errors, 0))

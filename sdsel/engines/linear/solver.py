@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 
+from sdsel.core.batches import NOTHING
 from sdsel.core.types import Array
 from sdsel.engines.linear.arrays import (
     COUNTS,
@@ -29,7 +31,6 @@ from sdsel.engines.scheduler import Scheduler
 #: About how long the kernels take for one multiplication.
 SECONDS_PER_PRODUCT = 4e-11
 _NO_INTEGERS, _NO_FLOATS = np.empty((0, 0, 0), dtype=np.intp), np.empty((0, 0, 0))
-_NO_CODES, _NO_TARGETS = np.empty(0, dtype=np.intp), np.empty(0)
 
 
 class Request(NamedTuple):
@@ -39,19 +40,20 @@ class Request(NamedTuple):
     rows: Rows
     scheduler: Scheduler
     #: The class codes, and how many there are, for `COUNTS`.
-    codes: Array = _NO_CODES
+    codes: Array = NOTHING
     n_classes: int = 0
-    #: The targets for `SQUARES`, filled up to whole chunks.
-    targets: Array = _NO_TARGETS
+    #: The cross-products that stand for the rows, for `SQUARES`.
+    products: Array = NOTHING
 
     def allocate(self, count: int) -> Array:
         """Return zeros for the response of some subsets."""
-        n_chunks, n_outputs = len(self.rows.chunks), len(self.rows.intercepts)
-        shape = {
-            COUNTS: (2, self.n_classes),
-            OUTPUTS: (n_outputs, n_chunks * WIDTH),
-            SQUARES: (1, n_chunks),
-        }.get(self.response, (1, n_chunks * WIDTH))
+        if self.response == SQUARES:
+            return np.zeros(count)
+        shape = 1, len(self.rows.chunks) * WIDTH
+        if self.response == COUNTS:
+            shape = 2, self.n_classes
+        elif self.response == OUTPUTS:
+            shape = len(self.rows.intercepts), shape[1]
         whole = self.response in (COUNTS, LABELS)
         return np.zeros((count, *shape), dtype=np.intp if whole else np.float64)
 
@@ -75,7 +77,7 @@ class Solver:
         self.model, self._residuals, self._n_outputs = model, residuals, n_outputs
         #: The most columns that the subsets of one call may have between them.
         self.most_columns = len(model.slots)
-        if residuals and model.variances.size <= max(4 * sum(map(len, residuals)), 512):
+        if residuals and is_narrow(model.variances.size, sum(map(len, residuals))):
             self.model, self._residuals = self._with_covariances(slice(None)), []
         elif residuals:
             self.most_columns = max(1, 4 * WORK_CELLS // model.variances.size)
@@ -105,7 +107,7 @@ class Solver:
     def solve_removals(
         self, base: Array, removed: Array, ridge: Array, n_grams: int, request: Request
     ) -> tuple[Array, Condition]:
-        """Downdate the factor of `base`. Where that fails, the inflation is infinite."""
+        """Downdate the factor of `base`. A failure makes the inflation infinite."""
         from sdsel.engines.linear.factorise import plan_removals, plan_subsets
 
         whole = Condition.allocate(1, n_grams)
@@ -148,6 +150,11 @@ class Solver:
         return self.model._replace(covariances=np.array(rows))
 
 
+def is_narrow(n_columns: int, n_rows: int) -> bool:
+    """Tell whether all cross-products fit in a few copies of the rows."""
+    return n_columns <= max(4 * n_rows, 512)
+
+
 def positions(base: Array, columns: Array) -> Array:
     """Return where some columns stand in `base`. Padding stays -1."""
     lookup = np.full(base.max() + 2, -1)
@@ -161,13 +168,19 @@ def _run(
     """Run a plan on all rows, on as many threads as help, and add to `values`."""
     from sdsel.engines.linear.predict import predict
 
-    response, rows, scheduler, codes, _, targets = request
+    response, rows, scheduler, codes, _, products = request
+    if response == SQUARES:
+        from sdsel.engines.linear.squared_errors import sum_squared_errors
+
+        task = partial(sum_squared_errors, plan, deepest, products, values)
+        scheduler.map(task, [condition.inflation])
+        return
 
     def run(part: slice) -> None:
         own = np.zeros_like(values) if response == COUNTS else values
         whole = response in (COUNTS, LABELS)
         arrays = (own, _NO_FLOATS) if whole else (_NO_INTEGERS, own)
-        out = Results(response, codes, targets, *arrays, condition.inflation)
+        out = Results(response, codes, *arrays, condition.inflation)
         work = Workspace.allocate(rows, deepest, len(values))
         predict(rows, plan, part.start, part.stop, work, out)
         if response == COUNTS:
@@ -175,6 +188,6 @@ def _run(
                 np.add(values, own, out=values)
 
     adding, (n_steps, n_weights) = Lock(), plan.used.tolist()
-    products = rows.count * (n_weights + 8 * n_steps * len(rows.intercepts))
-    seconds = products * SECONDS_PER_PRODUCT
+    per_row = n_weights + 8 * n_steps * len(rows.intercepts)
+    seconds = rows.count * per_row * SECONDS_PER_PRODUCT
     scheduler.map(run, scheduler.divide(len(rows.chunks), seconds), seconds)

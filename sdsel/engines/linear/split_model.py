@@ -14,6 +14,7 @@ from sdsel.engines.linear.arrays import (
     DIFFERENCE,
     LABELS,
     MOST_INFLATION,
+    SQUARES,
     WIDTH,
     WORK_CELLS,
     Condition,
@@ -27,7 +28,7 @@ from sdsel.engines.supported import Unsupported
 
 #: From this many validation rows on, threads share the rows and not the subsets.
 _MANY_ROWS = 512
-#: Under a penalty of which the data's variance is at most this share, outputs look tied.
+#: If the data's variance is under this share of a penalty, all outputs look tied.
 FAINT = 1e-5
 
 
@@ -44,9 +45,9 @@ class LinearModel:
     intercepts, labels : ndarray
         Each output with no columns, and the code of its class.
     variances : ndarray of shape (n_covariances, n_columns)
-        The diagonal of each covariance. A subset with a 0 there is refitted.
+        The diagonal of each covariance.
     residuals : list of ndarray, optional
-        For each covariance, a matrix ``R`` whose ``R.T @ R`` equals it off the diagonal.
+        For each covariance, a matrix whose cross-products equal it off the diagonal.
     covariances : ndarray of shape (n_covariances, n_columns, n_columns), optional
         Those products. With neither, the columns are independent.
     targets : ndarray of shape (n_outputs, n_columns), optional
@@ -59,7 +60,7 @@ class LinearModel:
 
     bias: ClassVar[float] = 0.0
     #: As in `Rows` and `Model`.
-    magnitude, tie, skips_dependent = 1.0, 1e-12, False
+    magnitude, tie, target_scale, skips_dependent = 1.0, 1e-12, 1.0, False
     #: What a variance must be divided by to be that of one row.
     variance_scale = 1.0
 
@@ -78,7 +79,7 @@ class LinearModel:
     ) -> None:
         self.estimator, self.n_classes = engine.model, engine.outline.n_classes
         self.intercepts, self.labels, self.ignored = intercepts, labels, ignored
-        self.variances = variances = np.where(np.isfinite(variances), variances, 0.0)
+        self.variances = variances
         self.means = np.zeros_like(variances) if means is None else means
         model = Model(
             covariances=np.empty((0, 0, 0)) if covariances is None else covariances,
@@ -86,6 +87,7 @@ class LinearModel:
             variances=variances,
             narrowest=variances.argmin(axis=0),
             targets=np.empty((0, 0, WIDTH)) if targets is None else in_chunks(targets),
+            target_scale=self.target_scale,
             bias=self.bias,
             skips_dependent=self.skips_dependent,
         )
@@ -106,6 +108,13 @@ class LinearModel:
     def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
         """Say for each subset whether the estimator would give these outputs."""
         return (condition.inflation >= MOST_INFLATION).astype(np.int8)
+
+    def has_second_way(self, size: int) -> bool:
+        """Tell whether `second_way` can take subsets of some size."""
+        return False
+
+    def second_way(self, batch: Batch, request: Request, out: Predictions) -> None:
+        """Answer for as many as possible of the subsets that were to be refitted."""
 
     @cached_property
     def rows(self) -> Rows:
@@ -164,21 +173,27 @@ class LinearModel:
         table = batch.table()
         ridges, n_grams = self.ridges(table), self.count_grams(table.shape[1])
         solver = self.solver_for(batch, table)
-        if not is_removal(batch):
-            values, condition = _solve(solver, table, ridges, n_grams, request)
-            return Predictions(values, self.status(batch, table, condition))
-        ridge, removed = self.ridges(batch.base[None]), batch.changes().removed
-        values, condition = solver.solve_removals(
-            batch.base, removed, ridge, n_grams, request
-        )
-        left = np.isinf(condition.inflation) | (ridges != ridge)
-        if left.any():
-            values[left], afresh = _solve(
-                solver, table[left], ridges[left], n_grams, request.part(0)
+        again = request.response != SQUARES and self.has_second_way(table.shape[1])
+        if is_removal(batch):
+            ridge, removed = self.ridges(batch.base[None]), batch.changes().removed
+            values, condition = solver.solve_removals(
+                batch.base, removed, ridge, n_grams, request
             )
-            for ours, theirs in zip(condition, afresh, strict=True):
-                ours[left] = theirs
-        return Predictions(values, self.status(batch, table, condition))
+            left = np.isinf(condition.inflation) | (ridges != ridge)
+            if left.any() and (
+                table.shape[1] <= WIDTH or not self.has_second_way(table.shape[1])
+            ):
+                values[left], afresh = _solve(
+                    solver, table[left], ridges[left], n_grams, request.part(0)
+                )
+                for ours, theirs in zip(condition, afresh, strict=True):
+                    ours[left] = theirs
+        else:
+            values, condition = _solve(solver, table, ridges, n_grams, request)
+        out = Predictions(values, self.status(batch, table, condition))
+        if again and out.status.any():
+            self.second_way(batch, request.part(0), out)
+        return out
 
     def solver_for(self, batch: Batch, table: Array) -> Solver:
         """Return a solver that can take any of a batch's subsets."""
@@ -247,9 +262,12 @@ def is_removal(batch: Batch) -> bool:
     return isinstance(batch, Removals | GroupRemovals)
 
 
-def over_subsets(reduce: np.ufunc, values: Array, table: Array) -> Array:
-    """Add up, or take the maximum of, non-negative column values for each subset."""
-    return np.asarray(reduce.reduce(np.concatenate([values, [0]]).take(table), axis=1))
+def over_subsets(
+    reduce: np.ufunc, values: Array, table: Array, padding: float = 0
+) -> Array:
+    """Reduce the values of each subset's columns."""
+    padded = np.concatenate([values, [padding]])
+    return np.asarray(reduce.reduce(padded.take(table), axis=1))
 
 
 def _solve(

@@ -1,0 +1,103 @@
+"""Going on by SVD with the subsets that are too nearly singular to factorise."""
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from sdsel.core.batches import Batch
+from sdsel.core.limits import blocks
+from sdsel.core.types import Array
+from sdsel.engines.engine import Predictions, Status
+from sdsel.engines.linear.arrays import COUNTS, DIFFERENCE, OUTPUTS, WORK_CELLS
+from sdsel.engines.linear.pseudo_inverse import Neighbourhood, PseudoInverse, Solutions
+from sdsel.engines.linear.solver import Request
+from sdsel.engines.linear.split_model import LinearModel, over_subsets
+
+#: Beyond these, the work arrays would outgrow the memory budget.
+_MOST_COLUMNS, _MOST_OUTPUTS = 2500, 100
+#: The SVD of a parent pays from this many subsets on.
+_FEW_SUBSETS = 4
+
+
+class TruncatingModel(LinearModel):
+    """A model with one covariance, whose estimator drops small singular values."""
+
+    def pseudo_inverse(self) -> PseudoInverse:
+        """Return the problem that the estimator solves."""
+        raise NotImplementedError
+
+    def scaled_validation(self) -> Array:
+        """Return the rows to predict, in the units of that problem."""
+        return self.validation()
+
+    def solution_status(self, solutions: Solutions, grams: Array) -> Array:
+        """Say for each subset whether the estimator would have these coefficients."""
+        return solutions.ranks == 0
+
+    def has_second_way(self, size: int) -> bool:
+        few = size <= _MOST_COLUMNS and len(self.intercepts) <= _MOST_OUTPUTS
+        return self.skips_dependent and few
+
+    def second_way(self, batch: Batch, request: Request, out: Predictions) -> None:
+        table = batch.table()
+        usable = over_subsets(np.minimum, self.variances[0] > 0, table, padding=True)
+        which = np.flatnonzero((out.status == Status.REFIT) & usable)
+        if not len(which):
+            return
+        members = table[which]
+        problem = self._problem.compressed(np.unique(members[members >= 0]))
+        write = partial(self._write, request, out)
+        parent, added, removed = batch.changes()
+        changed = added if added.size else removed
+        single = which[(changed[which] >= 0).sum(axis=1) == 1]
+        if len(parent) > 1 and len(single) >= _FEW_SUBSETS:
+            near = Neighbourhood(problem, parent, adding=bool(added.size))
+            columns = changed.max(axis=1)
+            most = WORK_CELLS // (
+                len(self.intercepts) * (len(parent) + request.rows.count)
+            )
+            parts = blocks(len(single), min(most // 2, max(len(parent), 128)))
+            request.scheduler.map(
+                lambda part: write(single[part], near.solve(columns[single[part]])),
+                parts,
+            )
+        request.scheduler.map(
+            lambda index: write(np.array([index]), problem.solve(batch.subset(index))),
+            which[out.status[which] == Status.REFIT].tolist(),
+        )
+
+    @cached_property
+    def _problem(self) -> PseudoInverse:
+        return self.pseudo_inverse()
+
+    @cached_property
+    def _columns(self) -> Array:
+        columns = self.scaled_validation().T.copy()
+        columns[self.ignored] = 0
+        return columns
+
+    def _write(
+        self, request: Request, out: Predictions, which: Array, solutions: Solutions
+    ) -> None:
+        """Turn some subsets' coefficients into their response, as the kernel would."""
+        columns, coefficients, _ = solutions
+        count, n_outputs, _ = coefficients.shape
+        grams = coefficients @ self._problem.targets[:, columns].T
+        out.status[which] = self.solution_status(solutions, grams)
+        outputs = coefficients.reshape(-1, len(columns)) @ self._columns[columns]
+        outputs = outputs.reshape(count, n_outputs, -1)
+        outputs += (self.intercepts + self.bias * np.einsum("ikk->ik", grams))[
+            ..., None
+        ]
+        if request.response == DIFFERENCE:
+            outputs = outputs[:, 1:] - outputs[:, :1]
+        elif request.response != OUTPUTS:
+            highest = outputs.max(axis=1, keepdims=True)
+            tied = outputs >= highest - self.tie * (self.magnitude + abs(highest))
+            outputs = self.labels[tied.argmax(axis=1, keepdims=True)]
+        if request.response == COUNTS:
+            cells = 2 * np.arange(count)[:, None, None] + (outputs == request.codes)
+            cells = (cells * self.n_classes + outputs).ravel()
+            counts = np.bincount(cells, minlength=2 * count * self.n_classes)
+            outputs = counts.reshape(count, 2, -1)
+        out.values[which, :, : outputs.shape[2]] = outputs
