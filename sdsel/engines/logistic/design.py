@@ -19,7 +19,6 @@ TILE = 64
 RIDGE = 1e-11
 #: A penalty of less than this share of the total weight may not fix the optimum.
 _WEAK = 1e-7
-_LARGEST = 1e140
 
 
 class Penalty(NamedTuple):
@@ -33,7 +32,7 @@ class Penalty(NamedTuple):
 class Design(NamedTuple):
     """What the kernels know of a split. Rescaling has left its optimum as it was."""
 
-    #: (tile, column, row), with a root mean square near 1 in each training column.
+    #: (tile, column, row), with a root mean square under 2 in each training column.
     train: Array
     validation: Array
     #: (tile, row): the class of each training row, and its weight (0 for padding).
@@ -65,73 +64,60 @@ def build_design(
     # In this unit of weight, one tolerance suits the lightest class too.
     unit = (np.bincount(codes, weights) / counts).min()
     weights = weights / unit
+    total, strength = float(weights.sum()), penalty.strength / unit
 
     train = split.table.take(split.train[kept], axis=0)
     validation = split.validation_table.take(split.validation, axis=0)
-    strength = penalty.strength / unit
-    centre = penalty.fit_intercept and not penalty.on_intercept
-    scales, squares = _standardise(train, validation, weights, strength, centre)
-    penalties = np.append(penalty.on_intercept / unit, strength / scales / scales)
-    squares = np.append(1.0, squares)
-    weak = penalties < _WEAK * weights.sum()
-    weak[0] = False
-    with np.errstate(divide="ignore", over="ignore"):
-        largest = np.abs(validation).max(axis=0, initial=1.0)
-        leverages = np.append(4.0, largest**2 / penalties[1:])
+    if penalty.fit_intercept and not penalty.on_intercept:
+        _centre(train, validation, weights)
+    squares = _sum_squares(train, weights)
+    largest = np.abs(validation).max(axis=0)
+    # Powers of two divide exactly, and the floor keeps validation squares finite.
+    sizes = np.maximum(np.sqrt((squares + strength) / total), 1e-100 * largest)
+    scales = np.ldexp(0.5, np.frexp(sizes)[1])
+    train /= scales
+    validation /= scales
 
+    penalties = np.append(penalty.on_intercept / unit, strength / scales / scales)
+    weak = np.append(False, penalties[1:] < _WEAK * total)
+    variance = 1 / 4 if n_classes == 2 else 1 / n_classes
+    curvatures = variance * np.append(total, squares / scales / scales)
+    with np.errstate(divide="ignore", over="ignore"):
+        # The Hessian is at least the penalty, or for the intercept about one row's.
+        leverages = np.append(4.0, np.maximum(largest / scales, 1) ** 2 / penalties[1:])
     ones = float(penalty.fit_intercept)
     return Design(
         _tile_table(train, ones),
         _tile_table(validation, ones),
-        tile_vector(codes, codes[-1]),
-        tile_vector(weights, 0),
+        tile_vector(codes, padding=codes[-1]),
+        tile_vector(weights, padding=0),
         penalties,
         weak,
-        penalties
-        + weights.sum() * (RIDGE + squares / (4 if n_classes == 2 else n_classes)),
+        curvatures + penalties + RIDGE * total,
         leverages,
         _combine_rows(train, validation, ones) if weak.any() else np.zeros(len(weak)),
-        float(weights.sum()),
+        total,
         n_classes - 1,
     )
 
 
-def _standardise(
-    train: Array, validation: Array, weights: Array, strength: float, centre: bool
-) -> tuple[Array, Array]:
-    """Shift and scale both tables in place. Return the divisors and mean squares."""
-    # Powers of two divide exactly. The first keeps the squares from overflowing.
-    largest = np.maximum(train.max(axis=0), -train.min(axis=0))
-    coarse = _power_of_two(np.maximum(largest, np.sqrt(strength)))
-    train /= coarse
-    shares = weights / weights.sum()
-    squares = np.einsum("i,ij,ij->j", shares, train, train)
-    shift = np.zeros(len(coarse))
-    if centre:
-        # Only columns far from zero need it, and the others keep their exact zeros.
-        mean = shares @ train
-        shift = np.where(2 * mean**2 > squares, mean, 0)
-    if shift.any():
-        shift = np.where((train == train[0]).all(axis=0), train[0], shift)
+def _centre(train: Array, validation: Array, weights: Array) -> None:
+    """Centre the columns that are far from zero. The others keep their exact zeros."""
+    mean = weights @ train / weights.sum()
+    far = 2 * mean**2 * weights.sum() > _sum_squares(train, weights)
+    if far.any():
+        # The mean of a constant is not always that constant, after rounding.
+        shift = far * np.where((train == train[0]).all(axis=0), train[0], mean)
         train -= shift
-        squares = np.einsum("i,ij,ij->j", shares, train, train)
-    fine = _power_of_two(np.sqrt(squares))
-    fine = np.maximum(fine, 1 / _LARGEST)
-    train /= fine
-    with np.errstate(over="ignore"):
-        validation /= coarse
         validation -= shift
-        validation /= fine
-    validation.clip(-_LARGEST, _LARGEST, out=validation)
-    return coarse * fine, squares / fine**2
 
 
-def _power_of_two(values: Array) -> Array:
-    """Round down to a power of two. Zero becomes a half."""
-    return np.asarray(np.ldexp(0.5, np.frexp(values)[1]))
+def _sum_squares(X: Array, weights: Array) -> Array:
+    return np.asarray(np.einsum("i,ij,ij->j", weights, X, X))
 
 
 def _combine_rows(train: Array, validation: Array, ones: float) -> Array:
+    """Add all rows up, with random factors that are the same every time."""
     random = np.random.default_rng(0)
     a, b = (random.standard_normal(len(rows)) for rows in (train, validation))
     return np.append(ones * (a.sum() + b.sum()), a @ train + b @ validation)
