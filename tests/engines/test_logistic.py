@@ -112,14 +112,14 @@ def naive_probabilities(X, y, weights, X_val, C, intercept):
     Return None if there is no optimum, and also whether it is next to having none.
     """
     mean = X.mean(axis=0) * intercept
-    scale = np.sqrt(((X - mean) ** 2).mean(axis=0) + 1 / C) + (X == mean).all(axis=0)
+    scale = np.sqrt(((X - mean) ** 2).mean(axis=0) + 1 / C) + (mean == X).all(axis=0)
     A, A_val = (
         np.c_[np.full(len(rows), intercept), (rows - mean) / scale]
         for rows in (X, X_val)
     )
     Y = np.eye(y.max() + 1)[y]
     n_classes = Y.shape[1]
-    if C == np.inf and not has_one_optimum(A[weights > 0], Y[weights > 0], A_val):
+    if np.isinf(C) and not has_one_optimum(A[weights > 0], Y[weights > 0], A_val):
         return None, False
     # For two classes, scikit-learn penalises the difference of the two coefficients.
     penalty = np.r_[0, (2 if n_classes == 2 else 1) / C / scale**2][:, None]
@@ -142,7 +142,7 @@ def naive_probabilities(X, y, weights, X_val, C, intercept):
             # Some directions are flat at any coefficients, and change no probability.
             n_curved = np.linalg.matrix_rank(A[weights > 0], 1e-7) * (n_classes - 1)
             flat = np.linalg.eigvalsh(hessian)[-n_curved] < 1e-8 * weights.sum()
-            return softmax(A_val @ (W - step), axis=1), flat and C == np.inf
+            return softmax(A_val @ (W - step), axis=1), flat and np.isinf(C)
         while objective(W - step) > objective(W) + 1e-9:
             step /= 2
         W -= step
@@ -212,6 +212,10 @@ def test_a_subset_gets_its_optimum_or_has_none(
 @problems
 def test_many_subsets_get_their_optimum(kind, n_classes, C, intercept, weighted, seed):
     check_optimum(kind, n_classes, C, intercept, weighted, seed)
+
+
+def test_a_removal_from_a_nearly_separable_parent_finds_its_optimum():
+    check_optimum("plain", 3, np.inf, intercept=False, weighted=True, seed=14)
 
 
 SETTINGS = [
@@ -475,6 +479,7 @@ def test_only_subsets_with_no_optimum_are_refitted(flaw):
 
 @pytest.mark.parametrize("size", [1e3, -1e6, 1e9, 1e20, -3.4e38])
 @pytest.mark.parametrize("row", [0, 1, 150])
+@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 def test_a_vast_cell_gives_the_optimum_or_a_refit(size, row):
     X, y = awkward("plain", 200, 3, 2, seed=0)
     X[row, 1] = size
@@ -515,6 +520,20 @@ def test_a_subset_that_is_quicker_to_refit_is_declined():
     batch = Prefixes(np.arange(200), np.array([2, 200]))
     _, status = prepare(X, y, 390).predict(batch, Scheduler())
     assert status.tolist() == [Status.OK, Status.REFIT]
+
+
+@pytest.mark.slow
+def test_many_sorted_rows_with_dependent_columns_converge():
+    random = np.random.default_rng(0)
+    X = np.hstack([np.eye(k)[random.integers(k, size=400_000)] for k in (3, 4, 2)])
+    y = (X @ random.normal(size=(9, 3)) / 2 + random.gumbel(size=(len(X), 3))).argmax(1)
+    X, y = X[np.argsort(y)], np.sort(y)
+    model = prepare(X, y, len(X), validation=np.arange(50), C=np.inf)
+    batch = Removals(np.arange(9), np.arange(9))
+    probabilities, status = model.predict_proba(batch, Scheduler())
+    assert not status.any()
+    # Any one column of a complete block is redundant.
+    assert np.ptp(probabilities, axis=0).max() < 1e-9
 
 
 @pytest.mark.slow

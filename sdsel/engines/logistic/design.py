@@ -56,7 +56,9 @@ def build_design(
     split: SplitData, codes: Array, weights: Array, penalty: Penalty
 ) -> Design:
     """Lay a split out, for training rows with these class codes and weights."""
-    n_classes, kept = int(codes.max()) + 1, weights > 0
+    # In sorted rows, partial sums grow until their rounding would hide the optimum.
+    kept = np.random.default_rng(0).permutation(np.flatnonzero(weights))
+    n_classes = int(codes.max()) + 1
     codes, weights = codes[kept], weights[kept]
     counts = np.bincount(codes, minlength=n_classes)
     if not counts.all():

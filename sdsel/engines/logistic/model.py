@@ -35,7 +35,7 @@ _NO_CHANGE = np.empty((1, 0), np.intp)
 
 
 class LogisticModel:
-    """Predicts a split's `n_rows` validation rows, as the classes `present` in it."""
+    """Predicts a split's `n_rows` validation rows, from the classes `present`."""
 
     def __init__(
         self, design: Design, present: Array, n_classes: int, n_rows: int
@@ -110,17 +110,16 @@ class LogisticModel:
                 self._solve(parent, candidates, scheduler)
             return finish(candidates.answers), candidates.outcomes
 
-        design, n_added = self._design, added.shape[1]
-        n_passes = _MANY_PASSES if n_added > len(parent.factors) + 1 else _FEW_PASSES
-        seconds = (
-            len(batch) * n_passes * pass_seconds(design, len(parent.columns) + n_added)
-        )
-        most = count_blocks(_TASK_CELLS, self._n_rows * design.n_scores)
+        seconds = len(batch) * self._guess_seconds(parent, added.shape[1])
+        most = count_blocks(_TASK_CELLS, self._n_rows * self._design.n_scores)
         parts = scheduler.divide(len(batch), seconds, most=most)
-        values, outcomes = map(
-            np.concatenate, zip(*scheduler.map(run, parts, seconds), strict=True)
-        )
+        results = scheduler.map(run, parts, seconds)
+        values, outcomes = map(np.concatenate, zip(*results, strict=True))
         return Predictions(values, (outcomes != CONVERGED) * np.int8(Status.REFIT))
+
+    def _guess_seconds(self, parent: Parent, n_added: int) -> float:
+        n_passes = _MANY_PASSES if n_added > len(parent.factors) + 1 else _FEW_PASSES
+        return n_passes * pass_seconds(self._design, len(parent.columns) + n_added)
 
     def _fit_parent(
         self, features: Array, n_candidates: int, scheduler: Scheduler
@@ -138,16 +137,14 @@ class LogisticModel:
         known[last.columns] = last.coefs.reshape(-1, design.n_scores)
         coefs = known[columns].ravel()
         work = self._solve(Parent(columns, coefs), itself, scheduler)
-        if itself.outcomes[0] != CONVERGED and coefs.any():  # the start may be to blame
-            work = self._solve(Parent(columns, 0 * coefs), itself, scheduler)
         if itself.outcomes[0] == CONVERGED:
-            n_terms = len(coefs) if invert else 0
-            arrays = (
-                work.coefs[: len(coefs)],
-                work.inverse.vectors[:n_terms],
-                work.inverse.factors[:n_terms],
+            terms = slice(len(coefs) if invert else 0)
+            self._last = Parent(
+                columns,
+                work.coefs[: len(coefs)].copy(),
+                work.inverse.vectors[terms].copy(),
+                work.inverse.factors[terms].copy(),
             )
-            self._last = Parent(columns, *map(np.copy, arrays))
         return self._last, itself.outcomes[0]
 
     def _list_candidates(self, added: Array, removed: Array, goal: int) -> Candidates:

@@ -63,7 +63,16 @@ def fit_candidates(
             now.tolerance = max(_ROUGH / now.reach * (goal == CLASSES), _TOLERANCE)
         seconds += pass_seconds(design, now.n_columns)
         seconds += hessian_seconds(design, now.n_columns, now.first)
-        outcome = _iterate(design, goal, work, candidates.answers[c])
+        outcome = STALLED
+        if now.passes or goal == INVERSE or not _is_too_large(design, work):
+            differentiate(design, work)
+            outcome = _advance(design, goal, work)
+            if now.warm and outcome in (UNDETERMINED, STALLED):
+                outcome = _start_from_zero(design, goal, work)
+        if outcome == CONVERGED and not _answer(
+            design, goal, work, candidates.answers[c]
+        ):
+            outcome = RUNNING
         if outcome != RUNNING:
             candidates.outcomes[c] = outcome
             now.candidate, now.passes = c + 1, 0
@@ -71,15 +80,12 @@ def fit_candidates(
 
 
 @inlined
-def _iterate(design: Design, goal: int, work: Workspace, answer: Array) -> int:
-    """Make one pass over the rows, and move the coefficients."""
+def _advance(design: Design, goal: int, work: Workspace) -> int:
+    """Move the coefficients after a pass, and decide what comes next."""
     now = work.progress[0]
     size, fresh = now.n_columns * design.n_scores, now.first == 0
-    if now.passes == _MOST_PASSES or (
-        now.passes == 0 and _is_too_large(design, goal, work)
-    ):
+    if now.passes == _MOST_PASSES:
         return STALLED
-    differentiate(design, work)
     if now.unpenalised and now.least_of_own > 0.5 + _SATURATED:
         return UNDETERMINED  # the classes are separated
     if now.step_length and backtrack(work, size):
@@ -89,41 +95,32 @@ def _iterate(design: Design, goal: int, work: Workspace, answer: Array) -> int:
         now.step_length = 0.0
         return STALLED if fresh else _ask_for_hessian(design, goal, work)
 
-    error = _estimate_error(work, previous)
-    converged = error < now.tolerance
+    now.error = _estimate_error(work, previous)
+    converged = now.error < now.tolerance
     # Only a Hessian from here shows whether some rows are being separated.
     unsure = now.weak and (now.diagonal or now.least_of_any < _SATURATED)
-    if (
-        now.weak
-        and (fresh or (converged and not unsure))
-        and not _is_determined(design, work)
-    ):
+    testable = fresh or (converged and not unsure)
+    if now.weak and testable and not _is_determined(design, work):
         return UNDETERMINED
     if converged and fresh and goal == INVERSE:
         return CONVERGED  # with no last step, as the Hessian is that of this very point
     now.step_length, now.backtracks = 1.0, 0
     combine(work.coefs, work.coefs, -1.0, work.step, size)
-    if converged and not fresh and (unsure or goal == INVERSE):
-        return _ask_for_hessian(design, goal, work)
-    if converged and _write_answer(design, goal, work, answer) > error:
+    if converged and (fresh or not (unsure or goal == INVERSE)):
         return CONVERGED
-    if _is_slow(design, work, previous):
+    if converged or _is_slow(design, work, previous):
         return _ask_for_hessian(design, goal, work)
     return RUNNING
 
 
 @inlined
-def _is_too_large(design: Design, goal: int, work: Workspace) -> bool:
+def _is_too_large(design: Design, work: Workspace) -> bool:
     """Tell whether a candidate with no Hessian to start from is quicker to refit.
 
     It needs several times the passes of the estimator's solver, which stops earlier.
     """
     now = work.progress[0]
-    if (
-        not now.diagonal
-        or goal == INVERSE
-        or hessian_fits(design, now.n_columns, 0, _MODEST)
-    ):
+    if not now.diagonal or hessian_fits(design, now.n_columns, 0, _MODEST):
         return False
     # With a weak penalty, only a Hessian can show that there is an optimum.
     in_doubt = now.weak and not hessian_fits(design, now.n_columns, 0, _AFFORDABLE)
@@ -168,6 +165,15 @@ def _ask_for_hessian(design: Design, goal: int, work: Workspace) -> int:
 
 
 @inlined
+def _start_from_zero(design: Design, goal: int, work: Workspace) -> int:
+    """Try again: far from an optimum, the objective is as flat as with none."""
+    now = work.progress[0]
+    clear(work.coefs, now.n_columns * design.n_scores)
+    now.warm, now.passes, now.step_length = False, 1, 0.0
+    return _ask_for_hessian(design, goal, work)
+
+
+@inlined
 def _is_determined(design: Design, work: Workspace) -> bool:
     """Tell whether the data fix every row's score, with next to no penalty.
 
@@ -184,17 +190,17 @@ def _is_determined(design: Design, work: Workspace) -> bool:
     clear(image, size)
     add_terms(work.inverse, now.start, now.updates, row, image)
     from_ridge = RIDGE * design.total_weight * dot(image, image, size)
-    return from_ridge <= 0.01 * dot(row, image, size)
+    return bool(from_ridge <= 0.01 * dot(row, image, size))
 
 
 @inlined
-def _write_answer(design: Design, goal: int, work: Workspace, answer: Array) -> float:
-    """Predict the validation rows, and return the error that would change nothing."""
+def _answer(design: Design, goal: int, work: Workspace, answer: Array) -> bool:
+    """Predict the validation rows, and tell whether more steps would be wasted."""
     now = work.progress[0]
     columns = work.columns[: now.n_columns]
     if goal == SCORES:
         write_scores(design, columns, work.coefs, work.scores, answer)
-    else:
+    elif goal == CLASSES:
         margin = write_classes(design, columns, work.coefs, work.scores, answer)
         now.tolerance = max(min(margin / now.reach, now.tolerance), _TOLERANCE)
-    return float(now.tolerance)
+    return bool(now.error < now.tolerance)

@@ -5,7 +5,7 @@ import math
 from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
 from sdsel.engines.logistic.design import Design
-from sdsel.engines.logistic.inverse import clear, multiply, pin_coefficient
+from sdsel.engines.logistic.inverse import clear, dot, multiply, pin_coefficient
 from sdsel.engines.logistic.workspace import Parent, Workspace, hessian_fits
 
 #: Added columns get their rows of the Hessian if those cost at most this many passes.
@@ -46,6 +46,7 @@ def inherit(design: Design, parent: Parent, work: Workspace) -> None:
     for q in range(size):
         work.coefs[q] = parent.coefs[q] if q < len(parent.coefs) else 0.0
         work.free[q] = 1.0
+    now.warm = dot(work.coefs, work.coefs, size) > 0
 
 
 @inlined

@@ -103,6 +103,8 @@ def _update_bfgs(work: Workspace, size: int) -> None:
     yu = dot(work.gradient, work.spare, size) - 2 * after + before
     if sy <= 1e-8 * now.step_length * before or yu <= 0:
         return  # the change is lost in rounding
+    if now.stop + 2 > len(inverse.factors):
+        return
     if now.diagonal and (sy > yu or now.stop == now.updates):
         # A guessed diagonal has the wrong scale, and BFGS is slow to enlarge it.
         _rescale(work, sy / yu, size)

@@ -37,10 +37,14 @@ _PROGRESS = np.dtype(
         ("first", np.intp),
         ("passes", np.intp),
         ("backtracks", np.intp),
+        # Whether the coefficients started anywhere but at zero.
+        ("warm", bool),
         # The share of the full step that was taken, and the decrement before it.
         ("step_length", float),
         ("decrement", float),
-        # The error that will do, and how far a unit of it can move a validation score.
+        # The decrement that is left, the one that will do, and how far a unit of it
+        # can move a validation row's score.
+        ("error", float),
         ("tolerance", float),
         ("reach", float),
         # The least probability that a training row gives to any class, and to its own.
