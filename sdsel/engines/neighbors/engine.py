@@ -16,7 +16,7 @@ from sdsel.engines.supported import (
 )
 
 if TYPE_CHECKING:
-    from sdsel.engines.neighbors.layout import Points
+    from sdsel.engines.neighbors.one_hot import OneHotBlocks
     from sdsel.engines.neighbors.split_model import NeighborsModel
 
 
@@ -42,19 +42,21 @@ class NeighborsEngine(Engine):
         super().__init__(model, outline)
         if model.n_neighbors > outline.fewest_rows:
             raise Unsupported("n_neighbors exceeds the number of training rows")
-        self._latest: tuple[SplitData, Points] | None = None
+        self._latest: tuple[SplitData, OneHotBlocks] | None = None
         self._lock = threading.Lock()
 
     def prepare(self, split: SplitData) -> "NeighborsModel":
-        from sdsel.engines.neighbors.points import place
+        from sdsel.engines.neighbors.one_hot import OneHotBlocks
+        from sdsel.engines.neighbors.points import Points
         from sdsel.engines.neighbors.split_model import NeighborsModel
 
         with self._lock:
             if not (self._latest and _share_tables(self._latest[0], split)):
-                self._latest = split, place(split.table, split.validation_table)
-            points = self._latest[1]
+                points = Points.of(split.table, split.validation_table)
+                self._latest = split, OneHotBlocks(points)
+            one_hot = self._latest[1]
         k = int(self.model.n_neighbors)
-        return NeighborsModel(points, split, k, self.outline.n_classes)
+        return NeighborsModel(one_hot, split, k, self.outline.n_classes)
 
 
 def _share_tables(a: SplitData, b: SplitData) -> bool:

@@ -1,74 +1,88 @@
-"""Making the rough copies of rows, in the layouts that the kernels read."""
+"""The rows in float64, which decides, and in float32, which only rules rows out."""
+
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from sdsel.core.compiled import inlined, kernel
 from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
-from sdsel.engines.neighbors.layout import (
-    LANES,
-    PREFIX,
-    Index,
-    Lanes,
-    Points,
-)
 
-#: The largest rough value is about 2**40, which leaves room for far smaller ones.
-_ROUGH_EXPONENT = 40
-#: Copying the columns of some lanes pays once they span this many times their groups.
-_MOST_SPREAD = 1.5
+#: The float32 values in a vector.
+LANES = 16
+FAR, ZERO = np.float32(np.inf), np.float32(0)
+POSITIONS = np.arange(64, dtype=np.int32)
 
+#: The float32 values are scaled to about 2**24 at most, unless some are over 2**50
+#: times the typical one. Those are outliers, and are clipped so that sums stay finite.
+_LARGEST_EXPONENT, _OUTLIER_EXPONENT, CLIP = 24, 50, 2.0**52
 
-def place(train: Array, queries: Array) -> Points:
-    """Make the rough copies of some rows, once if both sides draw on one table."""
-    tables = [train] if queries is train else [train, queries]
-    exponent = int(np.frexp(max(max(X.max(), -X.min()) for X in tables))[1])
-    if abs(exponent) > 30:
-        # A power of two changes no digit, and keeps squares in range.
-        tables, exponent = [np.ldexp(X, -exponent) for X in tables], 0
-    # A median ignores the outliers that would cost all other rows their precision.
-    sample = np.sort(tables[0][:: len(train) // 15 + 1], axis=0)
-    centre, factor = sample[len(sample) // 2], 2.0 ** (_ROUGH_EXPONENT - exponent)
-    copies = [_empty_table(len(X), X.shape[1]) for X in tables]
-    for X, copy in zip(tables, copies, strict=True):
-        _roughen(X, centre, factor, copy)
-    return Points(tables[0], tables[-1], copies[0], copies[-1], factor**2)
+#: A kernel's index. Unsigned ones spare numba a test for negative values.
+Index: TypeAlias = Any
+#: An element of a structured array, which a kernel reaches through one pointer.
+Record: TypeAlias = Any
 
 
-def lay_lanes(points: Points, mode: int, items: Array) -> tuple[Lanes, Array]:
-    """Give each of some items a lane, and return which one that is."""
-    tables = [points.rough_train, points.rough_queries]
-    n_groups, places = count_blocks(len(items), LANES), np.arange(len(items))
-    first, stop = int(items.min()) // LANES, int(items.max()) // LANES + 1
-    if mode != PREFIX and stop - first <= _MOST_SPREAD * n_groups:
-        n_groups, places = stop - first, items - first * LANES
-        tables = [table[first:stop] for table in tables]
-    elif mode != PREFIX:
-        tables = [
-            _take(table, items) for table in tables[: 1 + (tables[0] is not tables[1])]
-        ]
-    padded = np.full(n_groups * LANES, -1, np.int32)
-    padded[places] = items
-    return Lanes(mode, padded, tables[0], tables[-1]), places
+class Points(NamedTuple):
+    """The tables that splits pick their training rows and their queries from."""
+
+    #: (row, column).
+    train: Array
+    queries: Array
+    #: Centred, scaled and clipped, as (vector, row, lane) with a column in each lane.
+    train32: Array
+    queries32: Array
+    #: A distance in float32 is about this many times the true one.
+    scale: float
+    #: Any further column stands for a whole block, as ``one_hot.py`` explains.
+    n_numeric: int
+
+    @classmethod
+    def of(cls, train: Array, queries: Array) -> Self:
+        """Make the float32 copies, once if both sides are one table."""
+        tables = [train] if queries is train else [train, queries]
+        exponent = int(np.frexp(max(max(X.max(), -X.min()) for X in tables))[1])
+        if abs(exponent) > 30:
+            # A power of two changes no digit, and keeps squares in range.
+            tables, exponent = [np.ldexp(X, -exponent) for X in tables], 0
+        tables = [read_only(X) for X in tables]
+        # Medians ignore the outliers that would cost all other rows their precision.
+        sample = np.sort(tables[0][:: len(train) // 15 + 1], axis=0)
+        centre = sample[len(sample) // 2]
+        if len(gaps := np.sort(abs(sample - centre)[sample != centre])):
+            typical = max(int(np.frexp(gaps[len(gaps) // 2])[1]), -450)
+            exponent = min(exponent, typical + _OUTLIER_EXPONENT)
+        factor, n_columns = 2.0 ** (_LARGEST_EXPONENT - exponent), len(centre)
+        copies = [_empty_table(len(X), n_columns) for X in tables]
+        for X, copy in zip(tables, copies, strict=True):
+            _round(X, centre, factor, copy)
+        return cls(tables[0], tables[-1], copies[0], copies[-1], factor**2, n_columns)
+
+    def take32(self, columns: Array) -> tuple[Array, Array]:
+        """Copy some columns of the two float32 tables."""
+        train = _take(self.train32, columns)
+        shared = self.queries32 is self.train32
+        return train, train if shared else _take(self.queries32, columns)
 
 
-def tile(table: Array, rows: Array, size: int) -> tuple[Array, Array]:
-    """Return rows in tiles, and their rough values as (tile, column, row).
-
-    The last row is repeated to fill its tile.
-    """
-    positions = np.arange(count_blocks(len(rows), size) * size).reshape(-1, size)
-    rows = rows.astype(np.intp).take(positions, mode="clip")
-    tiles = aligned((len(rows), len(table), LANES, size))
-    tiles[:] = table.take(rows, axis=1).transpose(1, 0, 3, 2)
-    return rows, tiles.reshape(len(rows), -1, size)
+def read_only(array: Array) -> Array:
+    """Return a view that cannot be written, so that kernels compile for one type."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 @inlined
-def rough(table: Array, row: Index, column: Index) -> np.float32:
-    """Read one value from a table of (group, row, lane)."""
+def value32(table: Array, row: Index, column: Index) -> np.float32:
+    """Read one value from a float32 table."""
     value: np.float32 = table[np.uintp(column // LANES), row, np.uintp(column % LANES)]
     return value
+
+
+@inlined
+def term(a: float, b: float, one_hot: bool) -> float:
+    """Return what one column adds to the distance between two rows."""
+    return (a + b) * (a != b) if one_hot else (a - b) * (a - b)
 
 
 def _empty_table(n_rows: int, n_columns: int) -> Array:
@@ -84,14 +98,15 @@ def _take(table: Array, columns: Array) -> Array:
 
 
 @kernel
-def _roughen(rows: Array, centre: Array, factor: float, table: Array) -> None:
+def _round(rows: Array, centre: Array, factor: float, table: Array) -> None:
     for row in range(len(rows)):
         for j in range(len(centre)):
-            table[j // LANES, row, j % LANES] = (rows[row, j] - centre[j]) * factor
+            value = (rows[row, j] - centre[j]) * factor
+            table[j // LANES, row, j % LANES] = min(max(value, -CLIP), CLIP)
 
 
 @kernel
 def _gather(source: Array, columns: Array, target: Array) -> None:
     for j in range(len(columns)):
         for row in range(source.shape[1]):
-            target[j // LANES, row, j % LANES] = rough(source, row, columns[j])
+            target[j // LANES, row, j % LANES] = value32(source, row, columns[j])

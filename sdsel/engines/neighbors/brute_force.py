@@ -1,0 +1,234 @@
+"""Measuring every row in each of some unrelated subsets, with a query in each lane."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sdsel.core.compiled import inlined, kernel
+from sdsel.core.limits import aligned, count_blocks
+from sdsel.core.types import Array
+from sdsel.core.vectors import Vector, absolute, bits, load, spread, store
+from sdsel.engines.neighbors import near_rows, voting
+from sdsel.engines.neighbors.common_columns import Differences, find_common_columns
+from sdsel.engines.neighbors.exact import PREFIX
+from sdsel.engines.neighbors.near_rows import RUN, NearRows, Run, offer
+from sdsel.engines.neighbors.points import FAR, LANES, POSITIONS, ZERO
+from sdsel.engines.neighbors.voting import Request, Votes
+
+#: Two runs under way keep the processor busy while each waits for its last term.
+_TILE = 2 * RUN
+#: The distances that a subset starts from: in no columns, or in the common ones.
+_BLANK, _COMMON = range(2)
+#: In the first tiles, many a row is some lane's nearest so far.
+_BRANCHLESS_TILES = 128
+#: With this many rows within the limits, a tree and its duplicate leaves are quicker.
+_MANY_TIES = 256
+#: Cancellation that may reach this share of a limit is worth a pass without it.
+_MUCH_CANCELLATION = np.float32(1 / 64)
+
+#: The distances of a tile of rows.
+Sums = tuple[Run, Run]
+
+
+class Tiles(NamedTuple):
+    """A split in tiles: two runs of training rows each, or a vector of queries."""
+
+    n_rows: int
+    rows: Array
+    #: (tile, column, row), and each column's largest magnitude.
+    train32: Array
+    extents: Array
+    n_queries: int
+    queries32: Array
+    #: (tile, lane).
+    truth: Array
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        """Tile a split."""
+        points, rows, queries = request[:3]
+        tiled, train32 = _tile(points.train32, rows, _TILE)
+        extents = abs(train32).max(axis=0).max(axis=1)
+        _, queries32 = _tile(points.queries32, queries["row"], LANES)
+        truth = np.resize(queries["truth"], (len(queries32), LANES))
+        return cls(len(rows), tiled, train32, extents, len(queries), queries32, truth)
+
+
+def _tile(table: Array, rows: Array, size: int) -> tuple[Array, Array]:
+    """Return rows in tiles, which the last row fills up, and their values."""
+    positions = np.arange(count_blocks(len(rows), size) * size).reshape(-1, size)
+    rows = rows.astype(np.uint32).take(positions, mode="clip")
+    tiles = aligned((len(rows), len(table), LANES, size))
+    tiles[:] = table.take(rows, axis=1).transpose(1, 0, 3, 2)
+    return rows, tiles.reshape(len(rows), -1, size)
+
+
+def search_all_rows(
+    request: Request, tiles: Tiles, table: Array, sizes: Array
+) -> tuple[Array, Array]:
+    """Return some subsets' totals, and a mask of those given up for their ties."""
+    given_up = np.zeros(len(table), dtype=bool)
+    votes = Votes.allocate(request, request.new_totals(len(table)))
+    near = NearRows.allocate(1, tiles.rows.size + 1, request.k)
+    differences = Differences.allocate(table, request.points.n_numeric)
+    starts = aligned((2, tiles.rows.size, LANES))
+    _search(tiles, table, sizes, differences, starts, votes, near, given_up)
+    return votes.totals, given_up
+
+
+@kernel
+def _search(
+    tiles: Tiles,
+    table: Array,
+    sizes: Array,
+    differences: Differences,
+    starts: Array,
+    votes: Votes,
+    near: NearRows,
+    given_up: Array,
+) -> None:
+    common = differences.common[: find_common_columns(table, sizes, differences)]
+    for vector in range(len(tiles.truth)):
+        _lay_starts(tiles, vector, common, votes.request.leave_one_out, starts)
+        for subset in range(len(table)):
+            if given_up[subset]:
+                continue
+            members, ends = table[subset, : sizes[subset]], differences.ends[subset]
+            removed = differences.changes[subset, : ends[0]]
+            added = differences.changes[subset, ends[0] : ends[1]]
+            start, afresh = starts[_COMMON], ends[1] >= len(members)
+            while True:
+                if afresh:
+                    start, removed, added = starts[_BLANK], members[:0], members
+                factor, cancelled = _start_list(tiles, vector, members, removed, near)
+                _offer_all_rows(tiles, vector, start, removed, added, factor, near)
+                voting.find_clear_winners(
+                    near, 0, load(tiles.truth, (vector,), LANES), votes
+                )
+                if afresh or not _may_hide_a_winner(cancelled, near):
+                    break
+                afresh = True
+            many = _MANY_TIES + LANES * votes.request.k
+            given_up[subset] = near.states[0].n_within > many
+            if not given_up[subset]:
+                _count_votes(vector, members, subset, votes, near)
+
+
+@inlined
+def _lay_starts(
+    tiles: Tiles, vector: int, common: Array, leave_one_out: bool, starts: Array
+) -> None:
+    """Start the rows that fill the last tile, and a query's own, infinitely far."""
+    blank, first = starts[_BLANK], vector * LANES
+    for row in range(len(blank)):
+        store(blank, (row,), spread(ZERO if row < tiles.n_rows else FAR, LANES))
+    if leave_one_out:
+        for row in range(first, min(first + LANES, tiles.n_rows)):
+            blank[row, row - first] = FAR
+    for at in range(len(tiles.rows)):
+        sums = _add_columns(_load_tile(blank, at), tiles, vector, at, common, 1)
+        for i in range(RUN):
+            store(starts, (_COMMON, at * _TILE + i), sums[0][i])
+            store(starts, (_COMMON, at * _TILE + RUN + i), sums[1][i])
+
+
+@inlined
+def _start_list(
+    tiles: Tiles, vector: int, members: Array, removed: Array, near: NearRows
+) -> tuple[np.float32, Vector]:
+    """Empty the list. Return its factor, and a bound on any row's cancellation.
+
+    Taking terms away leaves their rounding behind, so that is part of the margin.
+    """
+    lengths = most_removed = spread(ZERO, LANES)
+    for j in range(len(members)):
+        values = load(tiles.queries32, (vector, members[j]), LANES)
+        lengths += values * values
+    for j in range(len(removed)):
+        gap = absolute(load(tiles.queries32, (vector, removed[j]), LANES))
+        gap += tiles.extents[np.uintp(removed[j])]
+        most_removed += gap * gap
+    active = load(POSITIONS, (), LANES) < tiles.n_queries - vector * LANES
+    near_rows.start_list(near, 0, active, lengths)
+    n_terms, margins = len(members) + 2 * len(removed), near.states[0].margins
+    cancelled = most_removed * near_rows.sum_rounding(n_terms)
+    store(margins, (), load(margins, (), LANES) + cancelled)
+    return near_rows.limit_factor(n_terms), cancelled
+
+
+@inlined
+def _may_hide_a_winner(cancelled: Vector, near: NearRows) -> bool:
+    state = near.states[0]
+    limits, winners = load(state.limits, (), LANES), load(state.winners, (), LANES)
+    wide = (cancelled > limits * _MUCH_CANCELLATION) | (limits == FAR)
+    return bool(bits(wide & (winners < 0)))
+
+
+@inlined
+def _offer_all_rows(
+    tiles: Tiles,
+    vector: int,
+    start: Array,
+    removed: Array,
+    added: Array,
+    factor: np.float32,
+    near: NearRows,
+) -> None:
+    limits = load(near.states[0].limits, (), LANES)
+    for at in range(len(tiles.rows)):
+        sums = _add_columns(_load_tile(start, at), tiles, vector, at, removed, -1)
+        first, second = _add_columns(sums, tiles, vector, at, added, 1)
+        rows, early = load(tiles.rows, (at, 0), RUN), at < _BRANCHLESS_TILES
+        limits = offer(near, 0, rows, RUN, first, limits, factor, early)
+        rows = load(tiles.rows, (at, RUN), RUN)
+        limits = offer(near, 0, rows, RUN, second, limits, factor, early)
+    store(near.states[0].limits, (), limits)
+
+
+@inlined
+def _load_tile(distances: Array, at: int) -> Sums:
+    return _load_run(distances, at * _TILE), _load_run(distances, at * _TILE + RUN)
+
+
+@inlined
+def _load_run(distances: Array, row: int) -> Run:
+    a, b = load(distances, (row,), LANES), load(distances, (row + 1,), LANES)
+    return a, b, load(distances, (row + 2,), LANES), load(distances, (row + 3,), LANES)
+
+
+@inlined
+def _add_columns(
+    sums: Sums, tiles: Tiles, vector: int, at: int, columns: Array, sign: int
+) -> Sums:
+    first, second = sums
+    for j in range(len(columns)):
+        values = load(tiles.queries32, (vector, columns[j]), LANES)
+        rows = tiles.train32[at, np.uintp(columns[j])]
+        first = _add_terms(first, values, rows, 0, np.float32(sign))
+        second = _add_terms(second, values, rows, RUN, np.float32(sign))
+    return first, second
+
+
+@inlined
+def _add_terms(run: Run, values: Vector, rows: Array, i: int, sign: np.float32) -> Run:
+    a, b = values - rows[i], values - rows[i + 1]
+    c, d = values - rows[i + 2], values - rows[i + 3]
+    a, b, c, d = sign * a * a, sign * b * b, sign * c * c, sign * d * d
+    return run[0] + a, run[1] + b, run[2] + c, run[3] + d
+
+
+@inlined
+def _count_votes(
+    vector: int, members: Array, subset: int, votes: Votes, near: NearRows
+) -> None:
+    """Record each lane's clear winner, or else let its listed rows vote."""
+    queries = votes.request.queries
+    for place in range(min(LANES, len(queries) - vector * LANES)):
+        query, winner = queries[vector * LANES + place], near.states[0].winners[place]
+        if winner >= 0:
+            voting.record(votes, query, subset, winner, votes.request.unit)
+            continue
+        key = subset * len(queries) + query.place
+        lane = members, PREFIX, len(members), query.row, key
+        count = voting.add_listed_voters(lane, near, 0, place, votes)
+        voting.record_shares(votes, query, subset, voting.vote(votes, count))

@@ -1,0 +1,172 @@
+"""Choosing how to search a batch: in a tree, in sorted columns, or by brute force."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import TypeVar
+
+import numpy as np
+
+from sdsel.core.batches import Batch, Prefixes, Subsets
+from sdsel.core.limits import MEMORY_BUDGET, blocks
+from sdsel.core.types import Array
+from sdsel.engines.neighbors.brute_force import Tiles, search_all_rows
+from sdsel.engines.neighbors.duplicates import search_single_columns
+from sdsel.engines.neighbors.exact import ADD, PREFIX, REMOVE
+from sdsel.engines.neighbors.kd_tree import LEAF, build_tree
+from sdsel.engines.neighbors.one_hot import OneHotBlocks
+from sdsel.engines.neighbors.points import LANES
+from sdsel.engines.neighbors.tree_search import TASK_TERMS, search_tree
+from sdsel.engines.neighbors.voting import Request
+from sdsel.engines.scheduler import Scheduler
+
+#: One radius serves all lanes of a pass, so more lanes skip fewer rows.
+_MOST_LANES = 512
+#: The rows times lanes of a pass, each of which may take several work arrays.
+_MOST_CELLS = MEMORY_BUDGET // 128
+#: The values that are sorted at once, few enough to stay in cache.
+_SORTED_CELLS = 2**16
+#: Prefixes share a pass up to this ratio of sizes, as the shortest bounds them all.
+_PREFIX_RATIO = 1.4
+#: Removing one of this few columns leaves too weak a bound to skip rows.
+_FEW_COLUMNS = 3
+#: What a tree costs for a pass, a row and a query, besides reading rows. The unit is
+#: the terms that brute force would add meanwhile.
+_PASS_TERMS, _ROW_TERMS, _QUERY_TERMS = 10_000_000, 3500, 18_000
+
+_Part = TypeVar("_Part")
+
+
+class Router:
+    """Answers one request for any batch, with the totals of `Request.new_totals`."""
+
+    def __init__(self, request: Request, one_hot: OneHotBlocks) -> None:
+        self.request, self.one_hot = request, one_hot
+
+    def totals(self, batch: Batch, scheduler: Scheduler) -> Array:
+        """Add up the votes of each subset."""
+        if isinstance(batch, Prefixes):
+            parts = list(_similar_sizes(batch))
+            return _join(self._prefixes, parts, self.request, len(batch), scheduler)
+        if isinstance(batch, Subsets):
+            return self._unrelated(batch, scheduler)
+        parent, added, removed = batch.changes()
+        groups, removing = (removed, True) if removed.size else (added, False)
+        points, base, items = self.one_hot.merge(parent, groups)
+        in_lanes = (items >= 0) & (len(base) > _FEW_COLUMNS or not removing)
+        if not in_lanes.any():
+            return self._unrelated(batch, scheduler)
+        step = _remove if removing else _add
+        found = step(
+            self.request._replace(points=points), base, items[in_lanes], scheduler
+        )
+        if in_lanes.all():
+            return found
+        totals = self.request.new_totals(len(batch))
+        totals[..., in_lanes] = found
+        totals[..., ~in_lanes] = self._unrelated(batch[~in_lanes], scheduler.quiet())
+        return totals
+
+    def _prefixes(self, batch: Batch, scheduler: Scheduler) -> Array:
+        columns, n_shared = batch.base[: batch.items[-1]], int(batch.items[0])
+        tree = build_tree(self.request, columns, n_shared)
+        return search_tree(self.request, tree, PREFIX, batch.items, scheduler)
+
+    def _unrelated(self, batch: Batch, scheduler: Scheduler) -> Array:
+        """Use brute force where that is quickest, and give each other subset a tree.
+
+        *Siblings*, which differ only in their last column, share their tree.
+        """
+        request, table, sizes = self.request, batch.table(), batch.sizes()
+        terms = len(request.rows) * len(request.queries) * (sizes + 3.0)
+        stems = _number_stems(table, sizes)
+        left = np.bincount(stems, terms)[stems] > _tree_terms(request, sizes)
+        totals, (chosen,) = request.new_totals(len(table)), (~left).nonzero()
+
+        def measure(part: slice) -> None:
+            some = chosen[part]
+            found = search_all_rows(request, self._tiles, table[some], sizes[some])
+            totals[..., some], left[some] = found
+
+        if len(chosen):
+            most = int(TASK_TERMS // terms[chosen].max())
+            seconds = request.seconds(len(chosen))
+            parts = scheduler.divide(len(chosen), seconds, most=most + 1)
+            (scheduler.quiet() if left.any() else scheduler).map(
+                measure, parts, seconds
+            )
+        if len(rest := left.nonzero()[0]):
+            runs = np.split(rest, np.flatnonzero(np.diff(stems[rest])) + 1)
+            tables = [table[run, : sizes[run[0]]] for run in runs]
+            totals[..., rest] = _join(
+                self._siblings, tables, request, len(rest), scheduler
+            )
+        return totals
+
+    def _siblings(self, table: Array, scheduler: Scheduler) -> Array:
+        if len(table) == 1 and table.shape[1] > 1:
+            return self._prefixes(
+                Prefixes(table[0], np.array(table.shape[1:])), scheduler
+            )
+        return _add(self.request, table[0, :-1], table[:, -1], scheduler)
+
+    @cached_property
+    def _tiles(self) -> Tiles:
+        return Tiles.of(self.request)
+
+
+def _add(request: Request, base: Array, items: Array, scheduler: Scheduler) -> Array:
+    count, n_rows = len(items), len(request.rows)
+    if len(base):
+        search = partial(
+            search_tree, request, build_tree(request, base, len(base)), ADD
+        )
+        parts = blocks(count, min(_MOST_LANES, max(_MOST_CELLS // n_rows, 2 * LANES)))
+        return _join(search, [items[part] for part in parts], request, count, scheduler)
+    seconds = request.seconds(count)
+    parts = scheduler.divide(count, seconds, most=_SORTED_CELLS // n_rows + 1)
+    columns = [items[part] for part in parts]
+    found = scheduler.map(partial(search_single_columns, request), columns, seconds)
+    return np.concatenate(found, axis=-1)
+
+
+def _remove(request: Request, base: Array, items: Array, scheduler: Scheduler) -> Array:
+    tree = build_tree(request, base, len(base))
+    return search_tree(request, tree, REMOVE, items, scheduler)
+
+
+def _join(
+    search: Callable[[_Part, Scheduler], Array],
+    parts: Sequence[_Part],
+    request: Request,
+    n_subsets: int,
+    scheduler: Scheduler,
+) -> Array:
+    """Search the parts of a batch, on as many threads as help."""
+    if len(parts) == 1:
+        return search(parts[0], scheduler)
+    quiet, seconds = scheduler.quiet(), request.seconds(n_subsets)
+    found = scheduler.map(lambda part: search(part, quiet), parts, seconds)
+    return np.concatenate(found, axis=-1)
+
+
+def _similar_sizes(batch: Prefixes) -> Iterator[Batch]:
+    start = 0
+    while start < len(batch):
+        longest = batch.items[start] * _PREFIX_RATIO
+        stop = int(np.searchsorted(batch.items, longest, "right"))
+        yield batch[start:stop]
+        start = stop
+
+
+def _number_stems(table: Array, sizes: Array) -> Array:
+    """Give each run of siblings a number."""
+    stems = np.where(np.arange(table.shape[1]) < sizes[:, None] - 1, table, -1)
+    return np.cumsum(np.append(False, (stems[1:] != stems[:-1]).any(axis=1)))
+
+
+def _tree_terms(request: Request, sizes: Array) -> Array:
+    """Estimate a pass through a tree. Each column adds 40% to the rows read."""
+    n_read = np.minimum(LEAF * 1.4 ** np.minimum(sizes, 60), len(request.rows))
+    terms = (_QUERY_TERMS + 3 * sizes * n_read) * len(request.queries)
+    terms += _PASS_TERMS + _ROW_TERMS * len(request.rows)
+    return np.asarray(np.minimum(terms, TASK_TERMS))
