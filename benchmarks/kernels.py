@@ -3,6 +3,7 @@
 import ctypes
 import time
 from collections import Counter
+from types import FunctionType
 from unittest.mock import patch
 
 import numba
@@ -10,12 +11,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import sdsel
-from benchmarks.searches import SEQUENTIAL
+from benchmarks.searches import ONE_NN, SEQUENTIAL
 from benchmarks.timing import measure
 from sdsel.core.compiled import inlined
-from sdsel.engines.neighbors import descent, fold
-from sdsel.engines.neighbors.layout import LEAF
-from sdsel.engines.neighbors.sieve import measure_leaf, sort_rows
+from sdsel.engines.neighbors import pruning, tree_search
+from sdsel.engines.neighbors.kd_tree import LEAF
+from sdsel.engines.neighbors.pruning import measure_leaf, sort_rows
 
 COLUMNS = [
     "search",
@@ -31,18 +32,26 @@ _count = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(
 
 
 @inlined
-def _measure_leaf(leaves, leaf, query, removing, tray):
+def _measure_leaf(tree, leaf, query, removing, buffer):
     _count(LEAF, 0)
-    return measure_leaf(leaves, leaf, query, removing, tray)
+    return measure_leaf(tree, leaf, query, removing, buffer)
 
 
 @inlined
-def _sort_rows(tray, count):
+def _sort_rows(buffer, count):
     _count(0, count)
-    sort_rows(tray, count)
+    sort_rows(buffer, count)
 
 
-_counting_kernel = numba.njit(descent.vote_in_tree.py_func)
+def _copy(function, **names):
+    """Return a function that numba has not seen, with some of its globals replaced."""
+    return FunctionType(function.__code__, function.__globals__ | names)
+
+
+_measure = inlined(_copy(tree_search._list_near_rows))
+_counting_kernel = numba.njit(
+    _copy(tree_search._search.py_func, _list_near_rows=_measure)
+)
 
 
 def _peak():
@@ -54,21 +63,22 @@ def _peak():
 
 def _census(selector, X, y):
     """Time the kernel, and run a copy of it that counts the rows that it reads."""
-    totals = Counter()
+    totals, search = Counter(), tree_search._search
 
-    def counted(points, tree, lanes, piles, ballot, first, last, *room):
+    def counted(work, first, stop, most_voters):
         start = time.perf_counter()
-        descent.vote_in_tree(points, tree, lanes, piles, ballot, first, last, *room)
+        reached = search(work, first, stop, most_voters)
         totals["seconds"] += time.perf_counter() - start
-        scrap = ballot._replace(tally=ballot.tally.copy())
+        scrap = work.votes._replace(totals=work.votes.totals.copy())
         _COUNTS.clear()
-        with patch.multiple(descent, measure_leaf=_measure_leaf, sort_rows=_sort_rows):
-            _counting_kernel(points, tree, lanes, piles, scrap, first, last, *room)
-        totals.update(_COUNTS, pairs=(last - first) * len(tree.rows))
-        totals["flops"] += 3 * _COUNTS["read"] * tree.n_shared
+        with patch.multiple(pruning, measure_leaf=_measure_leaf, sort_rows=_sort_rows):
+            _counting_kernel(work._replace(votes=scrap), first, stop, most_voters)
+        totals.update(_COUNTS, pairs=(reached - first) * len(work.tree.rows))
+        totals["flops"] += 3 * _COUNTS["read"] * work.tree.n_shared
+        return reached
 
     selector.fit(X, y)
-    with patch.object(fold, "vote_in_tree", counted):
+    with patch.object(tree_search, "_search", counted):
         selector.fit(X, y)
     return totals
 
@@ -79,7 +89,10 @@ def efficiency(data):
     for name, (up, _, down, _) in SEQUENTIAL.items():
         for cls, size in (sdsel.ForwardSelector, up), (sdsel.BackwardSelector, down):
             selector = cls(
-                n_features_to_select=size, cv=sdsel.HoldOut(n_repeats=1), random_state=0
+                ONE_NN,
+                n_features_to_select=size,
+                cv=sdsel.HoldOut(n_repeats=1),
+                random_state=0,
             )
             totals = _census(selector, *data.load(name))
             rate = totals["flops"] / totals["seconds"] / 1e9

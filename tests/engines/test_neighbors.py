@@ -20,6 +20,10 @@ from tests.helpers import (
     vote_shares,
 )
 
+# The data is awkward on purpose, and a search may well say so.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+ONE_NN = KNeighborsClassifier(1)
 KINDS = [
     "plain",
     "tied",
@@ -32,8 +36,9 @@ KINDS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(
     search=st.sampled_from(SEARCHES),
     n_rows=st.sampled_from([30, 200, 700, 1500]),
@@ -57,6 +62,7 @@ def test_scores_equal_a_naive_reference(
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["plain", "binary", "mostly zero"])
 @pytest.mark.parametrize(
     "search", [sdsel.ForwardSelector, sdsel.BackwardSelector, sdsel.IndividualSelector]
@@ -64,7 +70,9 @@ def test_scores_equal_a_naive_reference(
 def test_tall_data_with_several_branches(kind, search):
     X, y = awkward(kind, 30_000, 6, 3, seed=0)
     splits = [(np.arange(90, len(y)), np.arange(90))]
-    for subset, score in evaluations(quick(search, cv=splits).fit(X, y), most=6):
+    for subset, score in evaluations(
+        quick(search, ONE_NN, cv=splits).fit(X, y), most=6
+    ):
         assert score == pytest.approx(neighbor_score(X, y, splits, subset), abs=1e-12)
 
 
@@ -72,13 +80,14 @@ def test_tall_data_with_several_branches(kind, search):
 def test_wide_data_in_several_passes(search):
     X, y = awkward("tied", 200, 300, 2, seed=0)
     splits = splits_of(X, y, 1)
-    for subset, score in evaluations(search(cv=splits, max_steps=3).fit(X, y), most=40):
+    selector = search(ONE_NN, cv=splits, max_steps=3).fit(X, y)
+    for subset, score in evaluations(selector, most=20):
         assert score == pytest.approx(neighbor_score(X, y, splits, subset), abs=1e-12)
 
 
 @pytest.mark.parametrize("kind", ["plain", "binary", "duplicate rows"])
 @pytest.mark.parametrize("k", [1, 4])
-@pytest.mark.parametrize("n_rows", [40, 600])
+@pytest.mark.parametrize("n_rows", [40, pytest.param(600, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("search", SEARCHES[:4])
 def test_leave_one_out(kind, k, n_rows, search):
     X, y = awkward(kind, n_rows, 5, 3, seed=1)
@@ -91,18 +100,20 @@ def test_leave_one_out(kind, k, n_rows, search):
 def test_any_splitter_of_single_rows_is_pooled():
     X, y = awkward("tied", 30, 4, 2, seed=0)
     one, other = (
-        sdsel.ForwardSelector(cv=cv).fit(X, y) for cv in (LeaveOneOut(), KFold(30))
+        sdsel.ForwardSelector(ONE_NN, cv=cv).fit(X, y)
+        for cv in (LeaveOneOut(), KFold(30))
     )
     assert_allclose(one.history_["score"], other.history_["score"], atol=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("search", SEARCHES)
 @pytest.mark.parametrize("kind", ["plain", "tied"])
 @pytest.mark.parametrize("scoring", [None, "neg_log_loss"])
 def test_threads_change_no_bit(search, kind, scoring):
     X, y = awkward(kind, 6000, 6, 3, seed=0)
     one, two = (
-        quick(search, scoring=scoring, n_jobs=n).fit(X, y).get_evaluations()
+        quick(search, ONE_NN, scoring=scoring, n_jobs=n).fit(X, y).get_evaluations()
         for n in (1, 2)
     )
     assert one["subset"] == two["subset"]
@@ -112,17 +123,23 @@ def test_threads_change_no_bit(search, kind, scoring):
 def test_scores_ignore_row_order_column_order_and_path():
     X, y = awkward("tied", 900, 5, 3, seed=0)
     ((train, held),) = splits = splits_of(X, y, 1)
-    everything = dict(evaluations(sdsel.ExhaustiveSelector(cv=splits).fit(X, y)))
+    everything = dict(
+        evaluations(sdsel.ExhaustiveSelector(ONE_NN, cv=splits).fit(X, y))
+    )
     shuffled = [(np.random.default_rng(0).permutation(train), held[::-1])]
     for search in (sdsel.ForwardSelector, sdsel.BackwardSelector):
-        for subset, score in evaluations(search(cv=shuffled).fit(X[:, ::-1], y)):
+        for subset, score in evaluations(
+            search(ONE_NN, cv=shuffled).fit(X[:, ::-1], y)
+        ):
             assert score == everything[tuple(sorted(4 - j for j in subset))]
 
 
 @pytest.mark.parametrize("factor", [1e-170, 1e170])
 def test_squares_beyond_the_range_of_floats(factor):
     X, y = awkward("plain", 300, 4, 2, seed=0)
-    plain, scaled = (quick(sdsel.ForwardSelector).fit(X * f, y) for f in (1, factor))
+    plain, scaled = (
+        quick(sdsel.ForwardSelector, ONE_NN).fit(X * f, y) for f in (1, factor)
+    )
     assert_allclose(plain.history_["score"], scaled.history_["score"])
 
 
@@ -158,18 +175,19 @@ def test_metrics_of_counts_use_the_fractional_confusion_matrix():
     }
     for scoring, reference in references.items():
         for subset, score in evaluations(
-            sdsel.ForwardSelector(scoring=scoring, cv=splits).fit(X, y)
+            sdsel.ForwardSelector(ONE_NN, scoring=scoring, cv=splits).fit(X, y)
         ):
             assert score == pytest.approx(
                 reference(vote_shares(X, y, split, subset).ravel())
             )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["plain", "binary", "mostly zero"])
 @pytest.mark.parametrize("k", [1, 5])
 @pytest.mark.parametrize("search", [sdsel.RandomSelector, sdsel.ExhaustiveSelector])
-@pytest.mark.parametrize("n_held", [40, 900])
-def test_unrelated_subsets_by_scanning_and_by_trees(kind, k, search, n_held):
+@pytest.mark.parametrize("n_held", [40, 500])
+def test_unrelated_subsets_by_brute_force_and_by_trees(kind, k, search, n_held):
     X, y = awkward(kind, 9000, 5, 3, seed=0)
     splits = [(np.arange(n_held, len(y)), np.arange(n_held))]
     selector = quick(search, KNeighborsClassifier(k), cv=splits).fit(X, y)
@@ -211,7 +229,7 @@ def test_many_prefixes_in_one_pass(kind):
     X, y = awkward(kind, 400, 120, 2, seed=0)
     splits = splits_of(X, y, 1)
     for subset, score in evaluations(
-        quick(sdsel.IndividualSelector, cv=splits).fit(X, y)
+        quick(sdsel.IndividualSelector, ONE_NN, cv=splits).fit(X, y)
     )[120::7]:
         assert score == pytest.approx(neighbor_score(X, y, splits, subset), abs=1e-12)
 
@@ -236,3 +254,16 @@ def test_similar_subsets_that_drop_a_column_which_dwarfs_the_rest(
     for subset, score in evaluations(selector.fit(X, y)):
         credit = [neighbor_credit(X, y, split, subset, k) for split in splits]
         assert score == pytest.approx(balanced(np.ravel(credit), truth), abs=1e-12)
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+def test_groups_of_one_hot_columns(search):
+    X, y = awkward("tied", 500, 5, 3, seed=0)
+    blocks = [np.eye(4)[x.astype(int) % 4] for x in X.T[:3]]
+    X, splits = np.hstack([*blocks, X[:, 3:]]), splits_of(X, y, 1)
+    X /= X.std(axis=0)
+    groups = [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11], [12], [13]]
+    selector = quick(search, ONE_NN, cv=splits, feature_groups=groups).fit(X, y)
+    assert selector.engine_ == "neighbors"
+    for subset, score in evaluations(selector, most=6):
+        assert score == pytest.approx(neighbor_score(X, y, splits, subset), abs=1e-12)

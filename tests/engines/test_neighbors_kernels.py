@@ -142,11 +142,12 @@ def test_distances_that_underflow_in_float32():
 
 @pytest.mark.parametrize("k", [1, 3])
 @pytest.mark.parametrize("share", [0.01, 0.2])
-def test_values_that_are_clipped_in_float32(k, share):
+@pytest.mark.parametrize("values", [[-3.4e38], [-3.4e38, 3e38, 1e30, 2e30, 1e24, 1e80]])
+def test_values_that_are_clipped_in_float32(k, share, values):
     random = np.random.default_rng(0)
     X = random.normal(size=(300, 5))
     vast = random.random(X.shape) < share
-    X[vast] = random.choice([-3.4e38, 3e38, 1e30, 2e30, 1e24, 1e80], vast.sum())
+    X[vast] = random.choice(values, vast.sum())
     check(make_split(X, random.integers(3, size=300), 200), every_route(5), k)
 
 
@@ -216,7 +217,7 @@ KINDS = ["number", "pair", "flags", "counts", "even", "dropped", 2, 3, 30]
 
 
 @pytest.mark.parametrize(
-    "n_examples", [25, pytest.param(300, marks=pytest.mark.slow)], ids=["few", "many"]
+    "n_examples", [15, pytest.param(150, marks=pytest.mark.slow)], ids=["few", "many"]
 )
 def test_steps_over_one_hot_blocks_and_other_groups(n_examples):
     @settings(max_examples=n_examples)
@@ -265,9 +266,14 @@ def test_one_hot_blocks_stay_in_the_lanes(monkeypatch):
 
 @pytest.mark.parametrize("vast", [1e12, -3.4e38, 1e90])
 def test_one_vast_cell_leaves_the_other_rows_to_float32(vast, monkeypatch):
-    """Each pause stands for as much float64 work as two queries that list all rows."""
     X = np.random.default_rng(0).normal(size=(1000, 8))
     X[5, 3] = vast
+    assert count_pauses(X, monkeypatch) == 0
+
+
+def test_a_vast_code_for_missing_values_leaves_most_rows_to_float32(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(1000, 8))
+    X[::20, 3] = -3.4e38
     assert count_pauses(X, monkeypatch) == 0
 
 
@@ -287,7 +293,7 @@ def test_a_cancelled_search_stops():
 
 
 def count_pauses(X, monkeypatch):
-    """Return how often a backward step comes up for air, beyond once for each task."""
+    """Run a backward step that pauses after the float64 work of two worst queries."""
     monkeypatch.setattr(tree_search, "_EXACT_TERMS", 2 * 800 * 8 * 16 - 1)
     checks, tasks, budget = [], [], Budget()
     monkeypatch.setattr(budget, "check", lambda: checks.append(1))

@@ -45,7 +45,9 @@ class OneHotBlocks:
 
     def _learn(self, groups: Array) -> None:
         points, n_known = self.points, len(self._blocks)
-        tables = points[: 1 + (points.queries is not points.train)]
+        tables = [points.train, points.queries][
+            : 1 + (points.queries is not points.train)
+        ]
         for group in groups:
             columns = group[group >= 0]
             if len(columns) <= _MOST_LEVELS and not self._seen[columns].any():

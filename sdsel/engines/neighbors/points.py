@@ -16,6 +16,9 @@ POSITIONS = np.arange(64, dtype=np.int32)
 #: The float32 values are scaled to about 2**24 at most, unless some are over 2**50
 #: times the typical one. Those are outliers, and are clipped so that sums stay finite.
 _LARGEST_EXPONENT, _OUTLIER_EXPONENT, CLIP = 24, 50, 2.0**52
+#: Where a column's outliers are all equal, as codes for missing values are, clipping
+#: confuses no two rows. A lower clip then lets those rows set limits for each other.
+_SAFE_CLIP = 2.0**40
 
 #: A kernel's index. Unsigned ones spare numba a test for negative values.
 Index: TypeAlias = Any
@@ -49,13 +52,18 @@ class Points(NamedTuple):
         # Medians ignore the outliers that would cost all other rows their precision.
         sample = np.sort(tables[0][:: len(train) // 15 + 1], axis=0)
         centre = sample[len(sample) // 2]
-        if len(gaps := np.sort(abs(sample - centre)[sample != centre])):
-            typical = max(int(np.frexp(gaps[len(gaps) // 2])[1]), -450)
-            exponent = min(exponent, typical + _OUTLIER_EXPONENT)
-        factor, n_columns = 2.0 ** (_LARGEST_EXPONENT - exponent), len(centre)
+        gaps = np.sort(abs(sample - centre)[sample != centre])
+        typical = int(np.frexp(gaps[len(gaps) // 2])[1]) if len(gaps) else exponent
+        ordinary = min(exponent, max(typical, -450) + _OUTLIER_EXPONENT)
+        factor, n_columns = 2.0 ** (_LARGEST_EXPONENT - ordinary), len(centre)
+        clips = np.full(n_columns, CLIP)
+        if ordinary < exponent:
+            clips[_has_one_outlying_value(np.vstack(tables), centre, factor)] = (
+                _SAFE_CLIP
+            )
         copies = [_empty_table(len(X), n_columns) for X in tables]
         for X, copy in zip(tables, copies, strict=True):
-            _round(X, centre, factor, copy)
+            _round(X, centre, factor, clips, copy)
         return cls(tables[0], tables[-1], copies[0], copies[-1], factor**2, n_columns)
 
     def take32(self, columns: Array) -> tuple[Array, Array]:
@@ -85,6 +93,12 @@ def term(a: float, b: float, one_hot: bool) -> float:
     return (a + b) * (a != b) if one_hot else (a - b) * (a - b)
 
 
+def _has_one_outlying_value(X: Array, centre: Array, factor: float) -> Array:
+    far = abs(X - centre) * factor > _SAFE_CLIP / 2
+    low = X.min(axis=0, where=far, initial=np.inf)
+    return np.asarray(low == X.max(axis=0, where=far, initial=-np.inf))
+
+
 def _empty_table(n_rows: int, n_columns: int) -> Array:
     table = aligned((count_blocks(n_columns, LANES), n_rows, LANES))
     table[-1] = 0  # idle lanes must hold numbers too
@@ -98,11 +112,13 @@ def _take(table: Array, columns: Array) -> Array:
 
 
 @kernel
-def _round(rows: Array, centre: Array, factor: float, table: Array) -> None:
+def _round(
+    rows: Array, centre: Array, factor: float, clips: Array, table: Array
+) -> None:
     for row in range(len(rows)):
         for j in range(len(centre)):
             value = (rows[row, j] - centre[j]) * factor
-            table[j // LANES, row, j % LANES] = min(max(value, -CLIP), CLIP)
+            table[j // LANES, row, j % LANES] = min(max(value, -clips[j]), clips[j])
 
 
 @kernel

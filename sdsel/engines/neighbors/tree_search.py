@@ -91,7 +91,7 @@ def search_tree(
 @kernel
 def _search(work: _Workspace, first: int, stop: int, most_voters: int) -> int:
     """Count some queries' votes. Pause after `most_voters`, and return where."""
-    guess, n_voters = FAR, 0
+    guess, n_voters = FAR, np.uintp(0)
     for position in range(first, stop):
         radius = _list_near_rows(work, position, guess)
         if radius < guess < FAR:
@@ -183,9 +183,10 @@ def _search_duplicate_leaf(work: _Workspace, leaf: int, position: int) -> None:
 
 
 @inlined
-def _count_votes(work: _Workspace, query: Record) -> int:
+def _count_votes(work: _Workspace, query: Record) -> Index:
     """Record each lane's clear winner, or else let it vote. Return how many voted."""
-    (tree, lanes, near, votes), n_voters = work[:4], 0
+    tree, lanes, near, votes = work[:4]
+    n_voters = np.uintp(0)
     for vector in range(len(near.states)):
         voting.find_clear_winners(near, vector, spread(query.truth, LANES), votes)
         state, first = near.states[vector], np.uintp(vector * LANES)
@@ -202,6 +203,6 @@ def _count_votes(work: _Workspace, query: Record) -> int:
                 votes.voters[i] = work.found[first + place, i]
             lane = _describe(tree, lanes, np.intp(first + place), query.row)
             count = voting.add_listed_voters(lane, near, vector, place, votes)
-            subset, n_voters = lanes.subsets[first + place], n_voters + np.intp(count)
+            subset, n_voters = lanes.subsets[first + place], n_voters + count
             voting.record_shares(votes, query, subset, voting.vote(votes, count))
     return n_voters
