@@ -11,6 +11,7 @@ from types import FrameType
 import joblib
 import numpy as np
 import sklearn
+from numpy.typing import ArrayLike
 
 #: Our own code, and that which stands between it and the user's call.
 _NOT_THE_USERS = (
@@ -31,6 +32,15 @@ def percent(share: float) -> str:
     """Format a share, with a decimal if it would round to none or all."""
     misleading = 0 < share < 0.005 or 0.995 <= share < 1 - 1e-9
     return f"{min(share, 0.999):.1%}" if misleading else f"{share:.0%}"
+
+
+def number_format(values: ArrayLike) -> str:
+    """Return a format that suits all of some scores, whatever their unit."""
+    sizes = np.abs(values)
+    largest = sizes[np.isfinite(sizes)].max(initial=0)
+    if 0 < largest < 0.01 or largest >= 1e9:
+        return ".2e"
+    return ".3f" if largest < 1000 else ".0f"
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -20,6 +20,8 @@ def _from_unversioned(classes: set[str], state: State) -> None:
         state |= {"engine": "auto", "max_time": None}
     if "HoldOut" in classes:
         state["group_copies"] = True
+    if "Assessment" in classes:
+        state["subsets"] = None
     if "StepwiseSelector" in classes:
         state["shortlist"] = None
     if "_measure_" in state:
@@ -29,6 +31,7 @@ def _from_unversioned(classes: set[str], state: State) -> None:
         scoring = state["criterion"] if in_sample else state["scoring"] or default
         state["scoring_"] = getattr(scoring, "__name__", str(scoring))
         state["_in_sample_"] = in_sample
+        state["_n_splits_"] = None
     if (record := state.get("_record_")) is not None:
         record["owners"] = record.pop("unit_of")
         record["baseline"] = np.nan

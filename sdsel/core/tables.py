@@ -137,6 +137,16 @@ def take_rows(X: Table, rows: Array) -> Table:
     return nw.from_native(X, allow_series=True)[rows].to_native()
 
 
+def stack_rows(top: Table, bottom: Table) -> Table:
+    """Join two checked tables of one kind that have the same columns."""
+    if is_frame(top):
+        frames = [nw.from_native(X, eager_only=True) for X in (top, bottom)]
+        return nw.concat(frames).to_native()
+    if sparse.issparse(top):
+        return sparse.vstack([top, bottom], format="csr")
+    return np.concatenate([top, bottom])
+
+
 def take_columns(X: Table, columns: Array) -> Table:
     """Return some columns of a checked table, in a table of the same kind."""
     if is_frame(X):

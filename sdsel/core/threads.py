@@ -5,9 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import joblib
-import numpy as np
-
-from sdsel.core.types import Array
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -97,26 +94,6 @@ class Threads:
             if not helper.cancel():
                 helper.result()
         return [results[index] for index in range(len(items))]
-
-    def fill(
-        self,
-        total: Array,
-        add: Callable[[slice, Array], None],
-        parts: list[slice],
-        *,
-        overlapping: bool,
-        parallel: bool,
-    ) -> None:
-        """Let each part add to `total`, through an array of its own if they overlap."""
-
-        def run(part: slice) -> Array:
-            own = np.zeros_like(total) if overlapping and part.start else total
-            add(part, own)
-            return own
-
-        for own in self.map(run, parts, parallel=parallel):
-            if own is not total:
-                total += own
 
     def close(self) -> None:
         """Let the threads end."""

@@ -20,6 +20,7 @@ from sdsel.core.limits import blocks, count_blocks
 from sdsel.core.messages import listing, percent, warn
 from sdsel.core.targets import read_groups
 from sdsel.core.types import Array, Seed, Table
+from sdsel.engines.problem import LeaveOneOutSplits
 
 #: Neighbouring columns are judged together, in at most this many parts.
 _N_PARTS = 8
@@ -147,6 +148,8 @@ def warn_of_divided_copies(
     if (copies := find_copies(X)) is None:
         return
     validated, recognised = np.zeros((2, len(copies)))
+    if isinstance(splits, LeaveOneOutSplits):  # which would take quadratic time
+        splits = [(np.arange(len(copies)),) * 2]
     for train, validation in splits:
         trains = np.zeros(len(copies), dtype=bool)
         trains[train] = True

@@ -11,6 +11,8 @@ from sdsel.core.messages import listing, warn
 from sdsel.core.tables import is_frame
 from sdsel.core.types import Array, Table
 
+#: The warning of a row counter, as a pattern for a filter.
+ROW_COUNTER_WARNING = "(?s)Column .* looks like a row counter"
 #: In fewer rows, measurements can look like a count by chance.
 _LEAST_ROWS = 20
 #: A count that has lost rows, as to a split, still fills this share of its range.

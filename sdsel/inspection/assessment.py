@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from sdsel.core.messages import listing
+from sdsel.core import html
+from sdsel.core.messages import listing, number_format
 from sdsel.core.migrations import Versioned
 from sdsel.core.types import Array
 
@@ -27,13 +28,16 @@ class Assessment(Versioned):
         What each search claimed, by its own estimator and scoring. NaN if it has none.
     n_features : ndarray of shape (n_folds,)
         How many features or components each fold kept.
+    subsets : list of tuple or None
+        Each fold's choice, as positions in `feature_names`. None for a projection.
     frequency : ndarray of shape (n_features,) or None
         The share of the folds that chose each feature. None for a projection.
     stability : float
         Nogueira's index: 1 if all folds agree, and near 0 for random choices. NaN for
         a projection or a single fold.
     feature_names : ndarray of shape (n_features,)
-        The input's names, or ``x0, x1, ...``.
+        The input's names, or ``x0, x1, ...``. Behind a step that mixes the columns,
+        such as PCA, they are the names of that step's output.
     measure : str
         What the scores are, such as "1-NN error".
     is_accuracy : bool
@@ -56,6 +60,7 @@ class Assessment(Versioned):
     baseline_scores: Array
     selection_scores: Array
     n_features: Array
+    subsets: list[tuple[int, ...]] | None
     frequency: Array | None
     stability: float
     feature_names: Array
@@ -65,26 +70,68 @@ class Assessment(Versioned):
     held_out_ratio: float
 
     def __repr__(self) -> str:
-        lines = [
-            f"{self.measure}, mean +/- standard deviation of {len(self.scores)} outer "
-            "folds"
-        ]
+        lines, form = [self._title()], self._format()
         for label, figures in self._figures().items():
-            lines.append(f"  {label:<31}{figures.mean():.3f} +/- {figures.std():.3f}")
+            mean, spread = figures.mean(), figures.std()
+            lines.append(f"  {label:<31}{mean:{form}} +/- {spread:{form}}")
+        notes = [self._sizes(), self._verdict()]
+        if self.frequency is not None:
+            order = self._by_frequency()
+            usual = self.feature_names[order[self.frequency[order] > 0.5]]
+            notes.insert(1, f"Chosen by most folds: {listing(usual, 8) or 'none'}.")
+        return "\n".join(lines + [textwrap.fill(note, 80) for note in notes])
+
+    def _repr_html_(self) -> str:
+        figures, form = self._figures(), self._format()
+        scores = [
+            html.texts("", figures),
+            html.numbers("mean", map(np.mean, figures.values()), form),
+            html.numbers("standard deviation", map(np.std, figures.values()), form),
+        ]
+        return html.view(
+            f"{self.measure} in {len(self.scores)} outer folds",
+            html.table(scores, marked=[0]),
+            html.paragraph(self._verdict()),
+            html.paragraph(self._sizes()),
+            self._frequency_table(),
+        )
+
+    def _frequency_table(self) -> str:
+        if self.frequency is None:
+            return ""
+        order, n_folds = self._by_frequency(), len(self.scores)
+        shares = self.frequency[order]
+        counts = (f"{share * n_folds:.0f} of {n_folds}" for share in shares)
+        return html.table(
+            [
+                html.names("feature", self.feature_names[order]),
+                html.texts("folds that chose it", counts),
+                html.bars(shares, full=1),
+            ]
+        )
+
+    def _title(self) -> str:
+        folds = f"{len(self.scores)} outer folds"
+        return f"{self.measure}, mean +/- standard deviation of {folds}"
+
+    def _sizes(self) -> str:
         fewest, most = self.n_features.min(), self.n_features.max()
         kept = f"{fewest}" if fewest == most else f"{fewest} to {most}"
         if self.frequency is None:
-            notes = [f"Kept {kept} components of {len(self.feature_names)} features."]
-        else:
-            order = np.argsort(-self.frequency, kind="stable")
-            usual = self.feature_names[order[self.frequency[order] > 0.5]]
-            notes = [
-                f"Kept {kept} of {len(self.feature_names)} features, with stability "
-                f"{self.stability:z.2f} (1 is always the same choice, 0 is chance).",
-                f"Chosen by most folds: {listing(usual, 8) or 'none'}.",
-            ]
-        notes.append(self._verdict())
-        return "\n".join(lines + [textwrap.fill(note, 80) for note in notes])
+            return f"Kept {kept} components of {len(self.feature_names)} features."
+        return (
+            f"Kept {kept} of {len(self.feature_names)} features, with stability "
+            f"{self.stability:z.2f} (1 is always the same choice, 0 is chance)."
+        )
+
+    def _by_frequency(self) -> Array:
+        """Return the features that some fold chose, the most frequent first."""
+        assert self.frequency is not None
+        order = np.argsort(-self.frequency, kind="stable")
+        return order[: np.count_nonzero(self.frequency)]
+
+    def _format(self) -> str:
+        return number_format(self.scores)
 
     def _figures(self) -> dict[str, Array]:
         """Return the scores that exist, as errors where those are defined."""
@@ -113,7 +160,10 @@ class Assessment(Versioned):
         margin = stats.t.ppf((1 + _CONFIDENCE) / 2, n_folds - 1) * error
         gain = gains.mean()
         side = "worse" if gain < 0 else "better"
-        figures = f"{abs(gain):.3f} {side} than all features, give or take {margin:.3f}"
-        if abs(gain) <= margin + 1e-12:
+        form = self._format()
+        figures = (
+            f"{abs(gain):{form}} {side} than all features, give or take {margin:{form}}"
+        )
+        if abs(gain) <= margin + 1e-12 * abs(self.scores).max():
             return f"Selection made no clear difference: {figures}."
         return f"Selection {'helped' if gain > 0 else 'hurt'}: {figures}."

@@ -107,8 +107,8 @@ class AssessmentDisplay(Display):
     def _draw_frequency(self, ax: Any, max_features: int) -> None:
         frequency, names = self.assessment.frequency, self.assessment.feature_names
         assert frequency is not None
-        n_chosen = np.count_nonzero(frequency)
-        shown = np.argsort(-frequency, kind="stable")[: min(max_features, n_chosen)]
+        order = self.assessment._by_frequency()
+        shown, n_chosen = order[:max_features], len(order)
         ax.barh(np.arange(len(shown)), frequency[shown])
         label_frequencies(ax, frequency, names, shown, self.assessment.stability)
         ax.set(xlabel="share of the folds that chose it")

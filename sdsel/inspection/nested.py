@@ -1,24 +1,19 @@
 """Repeating a whole selection inside outer folds."""
 
-from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+import warnings
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import TimeSeriesSplit
 
-from sdsel.core.batches import Subsets
-from sdsel.core.column_map import ColumnMap
-from sdsel.core.linalg import project
 from sdsel.core.metrics import ACCURACIES
-from sdsel.core.tables import as_numbers, as_table, column_labels
+from sdsel.core.tables import as_table, column_labels
 from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.engines.choose import choose_scorer
 from sdsel.engines.information import INFORMATION_CRITERIA
+from sdsel.engines.preprocessing.stage import flatten
 from sdsel.engines.problem import Problem
 from sdsel.evaluation.copies import shuffled_folds
-from sdsel.evaluation.inputs import Inputs, read_problem
+from sdsel.evaluation.inputs import Inputs, problem_on, read_problem
 from sdsel.evaluation.resampling import (
     Resampling,
     measure_stability,
@@ -27,11 +22,15 @@ from sdsel.evaluation.resampling import (
 from sdsel.evaluation.settings import (
     check_settings,
     describe_measure,
+    name_scoring,
     resolve_estimator,
 )
 from sdsel.evaluation.splits import with_scoring, with_splits
+from sdsel.evaluation.suspects import ROW_COUNTER_WARNING, warn_of_row_counters
 from sdsel.extraction.projection import Projection
 from sdsel.inspection.assessment import Assessment
+from sdsel.inspection.folds import Chain, FoldResult, FoldScorer, count_preparing_steps
+from sdsel.inspection.origins import Choice, name_all
 
 
 def assess(
@@ -54,8 +53,10 @@ def assess(
 
     Parameters
     ----------
-    selector : selector or projection
-        Any of sdsel's selectors, :class:`PCACV`, or a scikit-learn selector.
+    selector : selector, projection or Pipeline
+        Any of sdsel's selectors, :class:`PCACV`, a scikit-learn selector, or a
+        pipeline of transformers that ends in one. All of it is refitted in each fold.
+        "All features" are then the columns that reach the selecting steps at its end.
     X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
         The data.
     y : array-like of shape (n_samples,)
@@ -89,133 +90,154 @@ def assess(
     >>> X, y = load_wine(return_X_y=True, as_frame=True)
     >>> assess(ForwardSelector(), X, y, random_state=0)
     1-NN error, mean +/- standard deviation of 5 outer folds
-      reduced, on unseen rows        0.064 +/- 0.060
-      all features, on unseen rows   0.288 +/- 0.079
-      claimed by the search          0.037 +/- 0.013
-    Kept 5 to 9 of 13 features, with stability 0.53 (1 is always the same choice, 0
+      reduced, on unseen rows        0.040 +/- 0.015
+      all features, on unseen rows   0.043 +/- 0.028
+      claimed by the search          0.016 +/- 0.007
+    Kept 6 to 10 of 13 features, with stability 0.13 (1 is always the same choice, 0
     is chance).
-    Chosen by most folds: 'total_phenols', 'flavanoids', 'proanthocyanins',
-    'color_intensity', 'alcohol', 'ash', 'nonflavanoid_phenols', 'hue'.
-    Selection helped: 0.224 better than all features, give or take 0.212.
+    Chosen by most folds: 'flavanoids', 'color_intensity', 'proline', 'alcohol',
+    'malic_acid', 'total_phenols', 'proanthocyanins', 'hue'.
+    Selection made no clear difference: 0.002 better than all features, give or take
+    0.059.
     """
-    selector = _fresh_copy(selector, random_state)
-    inner = getattr(selector, "selector", selector)  # of a StabilitySelector
-    own = getattr(inner, "estimator", None), getattr(inner, "scoring", None)
-    same_measure = estimator is scoring is getattr(inner, "criterion", None) is None
+    steps = _fresh_steps(selector, random_state)
+    # A selector that repeats another, as StabilitySelector does, has its settings.
+    search = getattr(steps[-1], "selector", None) or steps[-1]
+    own_measure = estimator is scoring is getattr(search, "criterion", None) is None
+    estimator, scoring = _read_measure(search, estimator, scoring)
+    check_settings(estimator, scoring, random_state, n_jobs)
+    inputs = Inputs(X := as_table(X), y, groups=groups)
+    problem = _read_data(steps, inputs, estimator, random_state)
+    problem = _with_folds(problem, inputs, cv, search, random_state)
+    problem = with_scoring(problem, inputs, scoring, estimator)
+
+    seeded = None if estimator is None else problem.estimator
+    score = FoldScorer(problem, X, seeded, getattr(search, "engine", "auto"))
+    samples = [train for train, _ in problem.splits]
+    loop = Resampling(Chain(steps), X, problem.rows.y, problem.groups, samples, score)
+    with warnings.catch_warnings():
+        if not isinstance(steps[-1], Projection):  # once for all folds is enough
+            warnings.filterwarnings("ignore", ROW_COUNTER_WARNING)
+        folds = loop.run(n_jobs)
+    assessment = _summarise(folds, problem, X, own_measure)
+    _warn_of_counters(assessment, X, problem.rows.y)
+    return assessment
+
+
+def _fresh_steps(selector: Estimator, random_state: Seed) -> list[Estimator]:
+    """Return seeded clones of a pipeline's steps, or of a selector alone."""
+    *before, last = flatten(selector) or [None]
+    if isinstance(last, type) or not (
+        hasattr(last, "get_support") or isinstance(last, Projection)
+    ):
+        hint = " Pass a final model as estimator." * bool(before)
+        raise ValueError(
+            "selector must be a feature selector, a PCACV, or a Pipeline of "
+            f"transformers that ends in one, got {selector!r}.{hint}"
+        )
+    require_refittable(selector)
+    return flatten(resolve_estimator(selector, random_state))
+
+
+def _read_measure(
+    search: Estimator, estimator: Estimator, scoring: Any
+) -> tuple[Estimator, Any]:
+    """Fill in the search's own estimator and scoring where none is given."""
     if scoring in INFORMATION_CRITERIA:
         raise ValueError(
             f"scoring={scoring!r} is a figure of the training rows, but assess scores "
             "unseen ones. Give it to the selector only."
         )
-    if own[1] in INFORMATION_CRITERIA:
-        own, same_measure = (own[0], None), False
-    estimator = own[0] if estimator is None else estimator
-    scoring = own[1] if scoring is None else scoring
-    check_settings(estimator, scoring, random_state, n_jobs)
-    inputs = Inputs(X := as_table(X), y, groups=groups)
+    if estimator is None:
+        estimator = getattr(search, "estimator", None)
+    if scoring is None:
+        scoring = getattr(search, "scoring", None)
+    return estimator, None if scoring in INFORMATION_CRITERIA else scoring
+
+
+def _read_data(
+    steps: list[Estimator], inputs: Inputs, estimator: Estimator, random_state: Seed
+) -> Problem:
+    if count_preparing_steps(steps):  # the estimator never sees this table
+        return problem_on([inputs.X], inputs, estimator, random_state)
     try:
-        problem = read_problem(inputs, estimator, random_state)
+        return read_problem(inputs, estimator, random_state)
     except ValueError as error:
-        error.add_note("assess compares with all columns, so it needs them all usable.")
+        error.add_note(
+            "assess compares with all columns, so it needs them all usable. It takes "
+            "a Pipeline whose first steps prepare them, or leave some out."
+        )
         raise
-    if cv is None and isinstance(getattr(selector, "cv", None), TimeSeriesSplit):
-        cv = selector.cv
+
+
+def _with_folds(
+    problem: Problem, inputs: Inputs, cv: Any, search: Estimator, random_state: Seed
+) -> Problem:
+    if cv is None and isinstance(getattr(search, "cv", None), TimeSeriesSplit):
+        cv = search.cv
     if cv is None:
-        classify, target = problem.classes is not None, problem.rows.truth
         cv = shuffled_folds(
-            X, target, groups, classify=classify, random_state=random_state
+            inputs.X,
+            problem.rows.truth,
+            problem.groups,
+            classify=problem.classes is not None,
+            random_state=random_state,
         )
     problem = with_splits(problem, inputs, cv, random_state)
-    problem = with_scoring(problem, inputs, scoring, estimator)
     if problem.pooled:
         raise ValueError(
             "assess scores each outer fold alone, so cv must hold out more than one "
             "row."
         )
+    return problem
 
-    samples = [train for train, _ in problem.splits]
-    judge = _Judge(problem, X, getattr(selector, "engine", "auto"))
-    resampling = Resampling(selector, X, problem.rows.y, problem.groups, samples, judge)
-    scores, baselines, claims, counts, supports = map(
-        np.array, zip(*resampling.run(n_jobs), strict=True)
-    )
-    selects = not isinstance(selector, Projection)
-    names = column_labels(X) or [f"x{j}" for j in range(X.shape[1])]
+
+def _summarise(
+    folds: list[FoldResult], problem: Problem, X: Table, own_measure: bool
+) -> Assessment:
+    names, supports = name_all(column_labels(X), X.shape[1]), None
+    if choices := [fold.choice for fold in folds if fold.choice is not None]:
+        names, supports = _line_up(choices)
+    # A default scorer depends on the classes' sizes, so a fold may have had another.
+    claimed_by = {fold.claimed_by for fold in folds} - {None, name_scoring(problem)}
+    ratios = [len(held) / len(train) for train, held in problem.splits]
     return Assessment(
-        scores=scores,
-        baseline_scores=baselines,
-        selection_scores=claims,
-        n_features=counts,
-        frequency=supports.mean(axis=0) if selects else None,
-        stability=measure_stability(supports) if selects else np.nan,
-        feature_names=np.array([str(name) for name in names], dtype=object),
+        scores=np.array([fold.score for fold in folds]),
+        baseline_scores=np.array([fold.baseline for fold in folds]),
+        selection_scores=np.array([fold.claim for fold in folds]),
+        n_features=np.array([fold.size for fold in folds]),
+        subsets=None if supports is None else list(map(_positions, supports)),
+        frequency=None if supports is None else supports.mean(axis=0),
+        stability=np.nan if supports is None else measure_stability(supports),
+        feature_names=np.array(names, dtype=object),
         measure=describe_measure(problem),
         is_accuracy=problem.scoring in ACCURACIES,
-        same_measure=same_measure,
-        held_out_ratio=float(
-            np.mean([len(held) / len(train) for train, held in problem.splits])
-        ),
+        same_measure=own_measure and not claimed_by,
+        held_out_ratio=float(np.mean(ratios)),
     )
 
 
-class _Result(NamedTuple):
-    score: float
-    baseline: float
-    claim: float
-    size: int
-    support: Array
+def _line_up(choices: list[Choice]) -> tuple[list[str], Array]:
+    """Return the names of the features, and each fold's mask of them.
+
+    Where a step gave the folds different columns, those are matched by name.
+    """
+    names = choices[0].names
+    if all(choice.names == names for choice in choices):
+        everything = np.arange(len(names))
+        return names, np.array([np.isin(everything, c.columns) for c in choices])
+    names = list(dict.fromkeys(name for choice in choices for name in choice.names))
+    chosen = [{choice.names[j] for j in choice.columns} for choice in choices]
+    return names, np.array([[name in some for name in names] for some in chosen])
 
 
-@dataclass(frozen=True)
-class _Judge:
-    """Scores what a selector chose in one outer fold, and all features beside it."""
-
-    problem: Problem
-    X: Table
-    engine: str
-
-    def __call__(self, selector: Estimator, index: int) -> _Result:
-        fold = self.problem.resample([self.problem.splits[index]])
-        everything = np.arange(self.X.shape[1])
-        if isinstance(selector, Projection):
-            reduced, support = self._projected(fold, selector), everything >= 0
-            kept = np.arange(selector.n_components_)
-        else:
-            reduced, support = fold, selector.get_support()
-            kept = everything[support]
-        return _Result(
-            self._score(reduced, kept, required=True),
-            self._score(fold, everything, required=False),
-            getattr(selector, "best_score_", np.nan),
-            len(kept),
-            support,
-        )
-
-    def _projected(self, fold: Problem, projection: Projection) -> Problem:
-        rows = replace(fold.rows, X=as_numbers(self.X))
-        weights = projection._weights()
-        return replace(
-            fold,
-            rows=rows,
-            held=rows,
-            features=ColumnMap.identity(projection.n_components_),
-            projections=[partial(project, mean=projection.mean_, weights=weights)],
-        )
-
-    def _score(self, fold: Problem, features: Array, *, required: bool) -> float:
-        with closing(choose_scorer(fold, self.engine)) as scorer:
-            score = float(scorer.score(Subsets.of([features]))[0, 0])
-            if required and np.isnan(score):
-                scorer.explain(features)
-        return score
+def _positions(mask: Array) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(mask).tolist())
 
 
-def _fresh_copy(selector: Estimator, random_state: Seed) -> Estimator:
-    if isinstance(selector, type) or not (
-        hasattr(selector, "get_support") or isinstance(selector, Projection)
-    ):
-        raise ValueError(
-            f"selector must be a feature selector or a PCACV, got {selector!r}."
-        )
-    require_refittable(selector)
-    return resolve_estimator(selector, random_state)
+def _warn_of_counters(assessment: Assessment, X: Table, y: Any) -> None:
+    if assessment.frequency is not None:
+        chosen = set(assessment.feature_names[assessment.frequency > 0])
+        names = name_all(labels := column_labels(X), X.shape[1])
+        columns = [j for j, name in enumerate(names) if name in chosen]
+        warn_of_row_counters(X, columns, labels, y)

@@ -1,5 +1,6 @@
 """What the displays share."""
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any
@@ -43,7 +44,8 @@ def shorten(names: Iterable[object], width: int = 36) -> list[str]:
         texts = [before + text[head : len(text) - tail] + after for text in texts]
     half = width // 2
     short = [t if len(t) <= width else f"{t[:half]}…{t[1 - half :]}" for t in texts]
-    return [s if short.count(s) == 1 else t for s, t in zip(short, texts, strict=True)]
+    counts = Counter(short)
+    return [s if counts[s] == 1 else t for s, t in zip(short, texts, strict=True)]
 
 
 def _shared_start(texts: list[str]) -> int:

@@ -8,12 +8,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from sdsel.core.types import Array, Estimator
 from sdsel.extraction.pcacv import PCACV
-from sdsel.inspection.plotting import Display, restyle
-from sdsel.search.record import build_table
+from sdsel.inspection.plotting import Display, restyle, shorten
+from sdsel.inspection.step_labels import label_steps
+from sdsel.search.record import build_table, name_features
 from sdsel.selection.searching import SearchingSelector
 
 #: Beyond this many points, markers would merge into a band.
 _MOST_MARKERS = 60
+#: The deviation of fewer scores says nothing about the spread.
+_LEAST_SPLITS = 3
+_LABEL_WIDTH = 28
 _KINDS = {"random": "cloud", "rank": "ranking"}
 
 
@@ -35,6 +39,10 @@ class SearchDisplay(Display):
         Whether the points follow each other, are unrelated, or are single features.
     preserved_variance : ndarray of shape (n_points,), default=None
         For principal components, the share of the variance at each size.
+    labels : list of str or None, default=None
+        The name of each point, such as "+ age". Those that there is room for are drawn.
+    in_sample : bool, default=False
+        Whether the values are from the training rows, and not from validation rows.
 
     Attributes
     ----------
@@ -44,6 +52,8 @@ class SearchDisplay(Display):
         Their figure.
     line_ : matplotlib Line2D
         The points.
+    labels_ : list of matplotlib Annotation
+        The labels that were drawn.
 
     Examples
     --------
@@ -51,7 +61,7 @@ class SearchDisplay(Display):
     >>> from sdsel import ForwardSelector, SearchDisplay
     >>> selector = ForwardSelector(random_state=0).fit(*load_wine(return_X_y=True))
     >>> SearchDisplay.from_estimator(selector).ax_.get_ylabel()
-    '1-NN error'
+    '1-NN error on validation rows'
     """
 
     sizes: Array
@@ -61,6 +71,8 @@ class SearchDisplay(Display):
     measure: str
     kind: str = "path"
     preserved_variance: Array | None = None
+    labels: list[str | None] | None = None
+    in_sample: bool = False
 
     @classmethod
     def from_estimator(
@@ -96,14 +108,17 @@ class SearchDisplay(Display):
             table = _path(estimator)
             sizes = "n_features"
             size = estimator.n_features_to_select_
+        too_few = (estimator._n_splits_ or _LEAST_SPLITS) < _LEAST_SPLITS
         return cls(
             sizes=table[sizes],
             values=table.get("error", table["score"]),
-            spread=table["std"],
+            spread=np.zeros_like(table["std"]) if too_few else table["std"],
             choice=(size, getattr(estimator, "best_error_", estimator.best_score_)),
             measure=estimator._measure_,
             kind=_KINDS.get(table.get("move", [""])[-1], "path"),
             preserved_variance=table.get("preserved_variance"),
+            labels=_labels(table) if "feature" in table else None,
+            in_sample=estimator._in_sample_,
         ).plot(ax, **line)
 
     def plot(self, ax: Any = None, **line: Any) -> Self:
@@ -121,9 +136,20 @@ class SearchDisplay(Display):
         SearchDisplay
             Itself.
         """
-        ax, few = self._axes(ax), len(self.sizes) <= _MOST_MARKERS
+        named = any(self.labels or ())
+        ax = self._axes(ax, figsize=(8, 4.8) if named else None)
+        self._draw_points(ax, line)
+        self._draw_spread(ax)
+        self._draw_choice(ax)
+        self._draw_frame(ax, named)
+        self.labels_: list[Any] = []
+        if named:
+            self._draw_labels(ax, self.labels or [])
+        return self
+
+    def _draw_points(self, ax: Any, line: dict[str, Any]) -> None:
         style: dict[str, Any] = {
-            "marker": "o" if few else "",
+            "marker": "o" if len(self.sizes) <= _MOST_MARKERS else "",
             "markersize": 4,
             "label": "search path",
         }
@@ -147,10 +173,10 @@ class SearchDisplay(Display):
                 markersize=9,
                 label="start",
             )
-        self._draw_spread(ax)
+
+    def _draw_choice(self, ax: Any) -> None:
         size, value = self.choice
-        noun = "feature" if self.preserved_variance is None else "component"
-        chosen = f"chosen: {size} {noun}{'s' * (size != 1)}, {value:.3g}"
+        chosen = f"chosen: {size} {self._noun}{'s' * (size != 1)}, {value:.3g}"
         ax.plot(
             size,
             value,
@@ -161,10 +187,19 @@ class SearchDisplay(Display):
             zorder=3,
             clip_on=False,
         )
-        across = "rank" if self.kind == "ranking" else f"number of {noun}s"
-        ax.set(xlabel=across, ylabel=self.measure)
-        if self.sizes.max() > 200 * size and self.sizes.max() > 200:
-            ax.set_xscale("log")  # or the choice would sit on the axis
+
+    def _draw_frame(self, ax: Any, named: bool) -> None:
+        """Add the axes' labels and scales, the variance kept and the legend."""
+        across = "rank" if self.kind == "ranking" else f"number of {self._noun}s"
+        rows = "the training rows" if self.in_sample else "validation rows"
+        gap = " " if len(self.measure) < 25 else "\n"
+        ax.set(xlabel=across, ylabel=f"{self.measure}{gap}on {rows}")
+        # Otherwise the choice would sit on the axis, or the first names on each other.
+        least, most = self.sizes.min(), self.sizes.max()
+        crowded = named and most > max(_MOST_MARKERS, 10 * least)
+        if crowded or most > 200 * self.choice[0]:
+            ax.set_xscale("log")
+            ax.xaxis.set_major_formatter("{x:g}")
         else:
             ax.locator_params(axis="x", integer=True, min_n_ticks=1)
         handles = ax.get_legend_handles_labels()[0]
@@ -182,31 +217,67 @@ class SearchDisplay(Display):
             handles=handles,
             loc="lower center",
             bbox_to_anchor=(0.5, 1),
-            ncols=2,
+            ncols=4 if named else 2,
             frameon=False,
         )
-        return self
 
     def _draw_spread(self, ax: Any) -> None:
         if not (self.spread > 0).any():
             return
         low, high = self.values - self.spread, self.values + self.spread
-        if self.measure.endswith(" error"):
+        if self._is_error:
             low, high = low.clip(min=0), high.clip(max=1)
         style = {
             "color": self.line_.get_color(),
             "alpha": 0.2,
             "label": "± std over splits",
         }
-        steps = np.diff(self.sizes)
-        if (
-            self.kind != "cloud"
-            and len(steps)
-            and ((steps > 0).all() or (steps < 0).all())
-        ):
-            ax.fill_between(self.sizes, low, high, linewidth=0, **style)
-        else:
+        best = self._best_of_each_size()
+        if self.kind == "cloud" or len(best) == 1:
             ax.vlines(self.sizes, low, high, **style)
+        else:
+            ax.fill_between(
+                self.sizes[best], low[best], high[best], linewidth=0, **style
+            )
+
+    def _draw_labels(self, ax: Any, labels: list[str | None]) -> None:
+        """Name the best step of each size, as far as there is room."""
+        named = [i for i in self._best_of_each_size() if labels[i]]
+        above = None
+        if len(np.unique(self.sizes)) < len(self.sizes):
+            # The path doubles back, so only the side of the better scores is free.
+            above, (low, high) = not self._is_error, ax.get_ylim()
+            room = (high - low) / 3
+            ax.set_ylim((low, high + room) if above else (low - room, high))
+        points = np.column_stack([self.sizes, self.values])[named]
+        texts = [str(labels[i]) for i in named]
+        self.labels_ = label_steps(ax, points, texts, self.choice[0], above)
+        if len(self.labels_) < (total := sum(map(bool, labels))):
+            ax.set_xlabel(f"{ax.get_xlabel()} ({len(self.labels_)} of {total} named)")
+
+    def _best_of_each_size(self) -> Array:
+        losses = self.values if self._is_error else -self.values
+        order = np.lexsort((losses, self.sizes))
+        return order[np.diff(self.sizes[order], prepend=-1) > 0]
+
+    @property
+    def _is_error(self) -> bool:
+        return self.measure.endswith(" error")
+
+    @property
+    def _noun(self) -> str:
+        return "feature" if self.preserved_variance is None else "component"
+
+
+def _labels(table: dict[str, Any]) -> list[str | None]:
+    signs = {"add": "+ ", "prefixes": "+ ", "remove": "\N{MINUS SIGN} "}
+    names = [name for name in table["feature"] if name is not None]
+    distinct = list(dict.fromkeys(names))
+    short = dict(zip(distinct, shorten(distinct, _LABEL_WIDTH), strict=True))
+    return [
+        None if name is None else signs.get(move, "") + short[name]
+        for move, name in zip(table["move"], table["feature"], strict=True)
+    ]
 
 
 def _path(selector: SearchingSelector) -> dict[str, Any]:
@@ -221,9 +292,13 @@ def _path(selector: SearchingSelector) -> dict[str, Any]:
     # The best single feature is the prefix of size 1, and was scored only once.
     leads = selector.order_[0] == np.nanargmax(selector.scores_)
     joins = leads and tried["n_features"][prefixes[0]] == 2
-    return {
+    path = {
         name: np.concatenate(
             [np.asarray(table[name])[: int(joins)], np.asarray(column)[prefixes]]
         )
         for name, column in tried.items()
     }
+    record = selector._record()
+    last = record["owners"][selector.order_[path["n_features"] - 1]]
+    moves = ["prefixes"] * len(last)
+    return path | {"move": moves, "feature": name_features(record)[last].tolist()}

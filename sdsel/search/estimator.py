@@ -78,6 +78,7 @@ class SearchEstimator(Supervised):
         if problem.scoring in ACCURACIES:
             self.best_error_ = 1 - best.score
         self._measure_ = describe_measure(problem)
+        self._n_splits_ = run.objective.n_splits
         self._in_sample_ = problem.criterion is not None or problem.in_sample
 
     def _keep_unfinished(self, run: Run) -> None:

@@ -27,6 +27,7 @@ from sdsel.evaluation.suspects import warn_of_misaligned_index, warn_of_row_coun
 from sdsel.search.estimator import Scoring, SearchEstimator
 from sdsel.search.record import Record, build_table, make_record
 from sdsel.search.run import Plan, Run
+from sdsel.search.steps_view import show_steps
 from sdsel.selection.search_space import plan_search
 from sdsel.selection.selector import Selector
 
@@ -217,6 +218,10 @@ class SearchingSelector(Selector, SearchEstimator):
         if "_record_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet.")
         return self._record_
+
+    def _details(self) -> str:
+        record = self._record()
+        return show_steps(record, self.support_, self.best_score_, self._measure_)
 
     def _outcome(self) -> str:
         return f"{Selector._outcome(self)}, {SearchEstimator._outcome(self)}"

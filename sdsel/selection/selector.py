@@ -1,5 +1,8 @@
 """Keeping the chosen columns of a table."""
 
+from collections.abc import Callable
+from typing import Any
+
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import TransformerMixin
@@ -7,6 +10,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from sdsel.core import html
 from sdsel.core.categories import plain_columns
 from sdsel.core.features import Columns
 from sdsel.core.tables import frame_cells, is_frame, take_columns
@@ -59,6 +63,44 @@ class Selector(SelectorMixin, Transformer):
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        # Like scikit-learn's, it is absent under ``set_config(display="text")``.
+        diagram = super()._repr_html_
+        return lambda: self._view() + diagram()
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        bundle: dict[str, str] = super()._repr_mimebundle_(**kwargs)
+        if "text/html" in bundle:
+            bundle["text/html"] = self._view() + bundle["text/html"]
+        return bundle
+
+    def _view(self) -> str:
+        """Show the result in a notebook, above scikit-learn's diagram."""
+        if not self.__sklearn_is_fitted__():
+            return ""
+        chosen = html.name_list("Chosen:", self._names()[self.selected_])
+        return html.view(self.summary(), chosen, self._details())
+
+    def _details(self) -> str:
+        """Return the HTML that says why these features were chosen."""
+        return ""
+
+    def _figure_table(self, heading: str, figures: Array, form: str) -> str:
+        """Tabulate a figure of each column, for the chosen and any others above 0."""
+        others = np.argsort(-figures, kind="stable")
+        others = others[~self.support_[others] & (figures[others] > 0)]
+        order = np.append(self.selected_, others)
+        columns = [
+            html.names("feature", self._names()[order]),
+            html.numbers(heading, figures[order], form),
+            html.bars(figures[order]),
+        ]
+        return html.table(columns, marked=range(len(self.selected_)))
+
+    def _names(self) -> Array:
+        return np.array(self._columns().labels or self._input_names(), dtype=object)
 
     def _check_cells(self, X: Table) -> None:
         """Refuse in ``transform`` the cells that the estimator could not be given."""

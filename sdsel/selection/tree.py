@@ -144,6 +144,9 @@ class TreeSelector(Selector, Supervised):
             inputs.X, self.selected_, self._columns().labels, problem.rows.y
         )
 
+    def _details(self) -> str:
+        return self._figure_table("importance", self.feature_importances_, ".3f")
+
     def _grow(self, problem: Problem, smallest: int) -> Estimator:
         rows = problem.rows
         if isinstance(self.estimator, FrozenEstimator):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
 
 from sdsel import ForwardSelector, HoldOut
@@ -239,3 +239,9 @@ def test_a_few_divided_copies_pass():
     X, y, _ = oversampled(n_rare=280)
     assert find_copies(X) is not None
     warn_of_divided_copies(X, y, np.arange(2), KFold(3).split(X))
+
+
+def test_leave_one_out_is_checked():
+    X, y, _ = oversampled()
+    with pytest.warns(UserWarning, match="100% of the validation rows of class 1"):
+        ForwardSelector(cv=LeaveOneOut(), n_features_to_select=1).fit(X, y)

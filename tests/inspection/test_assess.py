@@ -34,7 +34,8 @@ from tests.helpers import awkward, splits_of, toy
 )
 def test_equals_cross_validating_a_pipeline(selector, model, scoring):
     X, y = awkward("plain", 100, 6, 2, seed=0)
-    result = sdsel.assess(selector, X, y)
+    X /= X.std(axis=0)  # as the default estimator has it
+    result = sdsel.assess(selector, X, y, cv=5)
     outer = {"X": X, "y": y, "cv": 5, "scoring": scoring}
     expected = cross_validate(
         make_pipeline(selector, model), **outer, return_estimator=True
@@ -51,9 +52,18 @@ def test_equals_cross_validating_a_pipeline(selector, model, scoring):
     if not isinstance(selector, sdsel.PCACV):
         chosen = np.array([s.get_support() for s in fitted])
         share, density = chosen.mean(axis=0), chosen.mean()
+        assert result.subsets == [tuple(np.flatnonzero(mask)) for mask in chosen]
         assert_allclose(result.frequency, share)
         nogueira = 1 - (5 / 4 * share * (1 - share)).mean() / (density * (1 - density))
         assert result.stability == pytest.approx(nogueira)
+
+
+def test_the_default_folds_shuffle_ordered_rows():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    X = X[np.argsort(X[:, 0])]
+    y, selector = np.exp(X[:, 0] / 2), sdsel.ForwardSelector(Ridge())
+    assert sdsel.assess(selector, X, y, random_state=0).scores.mean() > 0.8
+    assert sdsel.assess(selector, X, y, cv=5).scores.mean() < 0
 
 
 def test_on_noise_it_reports_chance():

@@ -1,8 +1,11 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LinearRegression
 
 import sdsel
 from tests.helpers import SEARCHES, awkward, quick, toy
@@ -73,3 +76,71 @@ def test_many_long_class_names_stay_distinct(n_components):
     ).ax_
     texts = ax.get_yticklabels() if n_components == 1 else ax.get_legend().get_texts()
     assert len({text.get_text() for text in texts if len(text.get_text()) <= 24}) == 12
+
+
+def drawn(selector):
+    display = sdsel.SearchDisplay.from_estimator(selector)
+    display.figure_.canvas.draw()
+    return display
+
+
+@pytest.mark.parametrize(
+    ("selector", "sign"),
+    [
+        (sdsel.ForwardSelector(), "+ "),
+        (sdsel.BackwardSelector(), "\N{MINUS SIGN} "),
+        (sdsel.IndividualSelector(), ""),
+    ],
+)
+def test_each_step_is_named_at_its_point(selector, sign):
+    X, y = toy()
+    display = drawn(selector.set_params(cv=3).fit(pd.DataFrame(X, columns=NAMES), y))
+    steps = zip(selector.history_["feature"], display.line_.get_xydata(), strict=True)
+    expected = {sign + name: tuple(point) for name, point in steps if name}
+    assert {label.get_text(): label.xy for label in display.labels_} == expected
+    assert display.ax_.get_ylabel() == "1-NN error on validation rows"
+
+
+def test_the_prefixes_of_a_ranking_are_named_by_their_last_group():
+    selector = sdsel.IndividualSelector(
+        n_features_to_select="best", feature_groups={"pair": [0, 3]}, random_state=0
+    ).fit(*toy())
+    texts = [label.get_text() for label in drawn(selector).labels_]
+    assert texts == [f"+ {name}" for name in selector.history_["feature"]]
+
+
+@pytest.mark.parametrize(
+    ("cls", "n_columns"),
+    [
+        (sdsel.ForwardSelector, 30),
+        (sdsel.ForwardSelector, 150),
+        (sdsel.SequentialFloatingSelector, 20),
+    ],
+)
+def test_long_names_neither_overlap_nor_leave_the_axes(cls, n_columns):
+    X = np.random.default_rng(0).normal(size=(400, n_columns))
+    names = [
+        f"{j} is the\nnumber of this {'very ' * 9}long name" for j in range(n_columns)
+    ]
+    selector = cls(LinearRegression(), patience=None, cv=3)
+    y = X @ (1 / np.arange(1, n_columns + 1)) + np.sin(np.arange(400))
+    display = drawn(selector.fit(pd.DataFrame(X, columns=names), y))
+    boxes = [label.get_window_extent() for label in display.labels_]
+    assert len(boxes) == 30 if n_columns == 30 else len(boxes) >= 15
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    assert all(display.figure_.bbox.count_contains(b.corners()) == 4 for b in boxes)
+    if cls is sdsel.ForwardSelector:
+        assert display.labels_[0].get_text().startswith("+ 0 is")
+        assert ("named" in display.ax_.get_xlabel()) == (n_columns > 30)
+
+
+@pytest.mark.parametrize("cls", [sdsel.ForwardSelector, sdsel.PCACV])
+@pytest.mark.parametrize(("n_splits", "n_bands"), [(1, 0), (2, 0), (3, 1)])
+def test_the_spread_needs_three_splits(cls, n_splits, n_bands):
+    selector = cls(cv=sdsel.HoldOut(n_repeats=n_splits), random_state=0).fit(*toy())
+    assert len(drawn(selector).ax_.collections) == n_bands
+
+
+def test_a_criterion_is_not_called_validation():
+    selector = sdsel.ForwardSelector(criterion="fisher", n_features_to_select=2)
+    assert drawn(selector.fit(*toy())).ax_.get_ylabel() == "fisher on the training rows"

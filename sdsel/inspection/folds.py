@@ -1,0 +1,141 @@
+"""One outer fold of :func:`sdsel.assess`: refitting the steps, and scoring them."""
+
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from sdsel.core.batches import Subsets
+from sdsel.core.tables import as_table, stack_rows, take_rows
+from sdsel.core.types import Array, Estimator, Table
+from sdsel.engines.choose import choose_scorer
+from sdsel.engines.problem import Problem
+from sdsel.evaluation.inputs import Inputs, problem_on, read_problem
+from sdsel.evaluation.splits import takes_groups
+from sdsel.extraction.projection import Projection
+from sdsel.inspection.origins import Choice, trace_back
+from sdsel.selection.manual import ManualSelector
+
+
+class Chain(BaseEstimator):
+    """Steps that are fitted as in a pipeline, each with ``groups`` if it takes them.
+
+    It keeps the training rows as each step got them. Transforming those again would
+    not do: a ``TargetEncoder``, for one, treats them otherwise while it is fitted.
+    """
+
+    def __init__(self, steps: list[Estimator]) -> None:
+        self.steps = steps
+
+    def fit(self, X: Table, y: Any, groups: Array | None = None) -> Self:
+        """Fit the steps in place."""
+        self.inputs_ = [X]
+        for position, step in enumerate(self.steps, 1):
+            wanted = groups is not None and takes_groups(step)
+            given = {"groups": groups} if wanted else {}
+            if position < len(self.steps) and hasattr(step, "fit_transform"):
+                self.inputs_.append(step.fit_transform(self.inputs_[-1], y, **given))
+            else:
+                step.fit(self.inputs_[-1], y, **given)
+                if position < len(self.steps):
+                    self.inputs_.append(step.transform(self.inputs_[-1]))
+        return self
+
+    def input_of(self, position: int, unseen: Table) -> Table:
+        """Return the training rows and then some others, as they reach a step."""
+        for step in self.steps[:position]:
+            unseen = step.transform(unseen)
+        return stack_rows(as_table(self.inputs_[position]), as_table(unseen))
+
+
+class FoldResult(NamedTuple):
+    """What one outer fold showed."""
+
+    score: float
+    baseline: float
+    claim: float
+    #: The name of the scorer behind the claim.
+    claimed_by: str | None
+    size: int
+    #: None for a projection.
+    choice: Choice | None
+
+
+@dataclass(frozen=True)
+class FoldScorer:
+    """Scores what a chain chose in one outer fold, and all features beside it."""
+
+    #: Its rows are converted for the estimator only if no step prepares them.
+    problem: Problem
+    X: Table
+    #: The user's ``estimator``, with its seed.
+    estimator: Estimator
+    engine: str
+
+    def __call__(self, chain: Chain, index: int) -> FoldResult:
+        last, prepared = chain.steps[-1], count_preparing_steps(chain.steps)
+        everything = self._reaching(chain, prepared, index)
+        choice = None
+        if isinstance(last, Projection):
+            reduced = self._projected(chain, index)
+            kept = np.arange(last.n_components_)
+        else:
+            position, reduced = len(chain.steps) - 1, everything
+            if position > prepared:
+                reduced = self._reaching(chain, position, index)
+            kept = np.flatnonzero(last.get_support())
+            choice = trace_back(chain.steps, chain.inputs_)
+        return FoldResult(
+            self._score(reduced, kept, required=True),
+            self._score(everything, np.arange(len(everything.features))),
+            getattr(last, "best_score_", np.nan),
+            getattr(last, "scoring_", None),
+            len(kept if choice is None else choice.columns),
+            choice,
+        )
+
+    def _reaching(self, chain: Chain, position: int, index: int) -> Problem:
+        """Pose a fold's problem on the columns that reach a step."""
+        if position == 0:
+            return self.problem.resample([self.problem.splits[index]])
+        inputs = self._inputs(chain, position, index)
+        return self._with_split(read_problem(inputs, self.estimator, None), index)
+
+    def _projected(self, chain: Chain, index: int) -> Problem:
+        """Pose a fold's problem on the components, which no default may rescale."""
+        inputs = self._inputs(chain, len(chain.steps) - 1, index)
+        inputs = replace(inputs, X=np.asarray(chain.steps[-1].transform(inputs.X)))
+        problem = problem_on([inputs.X], inputs, self.problem.estimator, None)
+        return self._with_split(problem, index)
+
+    def _inputs(self, chain: Chain, position: int, index: int) -> Inputs:
+        (train, held), y = self.problem.splits[index], self.problem.rows.y
+        X = chain.input_of(position, take_rows(self.X, held))
+        return Inputs(X, None if y is None else take_rows(y, np.append(train, held)))
+
+    def _with_split(self, problem: Problem, index: int) -> Problem:
+        n_train = len(self.problem.splits[index][0])
+        train, held = np.split(np.arange(len(problem.rows)), [n_train])
+        return replace(problem, splits=[(train, held)], scoring=self.problem.scoring)
+
+    def _score(self, fold: Problem, features: Array, required: bool = False) -> float:
+        with closing(choose_scorer(fold, self.engine)) as scorer:
+            score = float(scorer.score(Subsets.of([features]))[0, 0])
+            if required and np.isnan(score):
+                scorer.explain(features)
+        return score
+
+
+def count_preparing_steps(steps: list[Estimator]) -> int:
+    """Count the steps before the selecting ones at the end. They give "all features".
+
+    Leaving columns out by hand is preparation.
+    """
+    count = len(steps) - 1
+    while count and hasattr(before := steps[count - 1], "get_support"):
+        if isinstance(before, ManualSelector):
+            break
+        count -= 1
+    return count
