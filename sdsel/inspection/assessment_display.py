@@ -107,8 +107,7 @@ class AssessmentDisplay(Display):
     def _draw_frequency(self, ax: Any, max_features: int) -> None:
         frequency, names = self.assessment.frequency, self.assessment.feature_names
         assert frequency is not None
-        order = self.assessment._by_frequency()
-        shown, n_chosen = order[:max_features], len(order)
+        shown = self.assessment._by_frequency()[:max_features]
         ax.barh(np.arange(len(shown)), frequency[shown])
         label_frequencies(ax, frequency, names, shown, self.assessment.stability)
         ax.set(xlabel="share of the folds that chose it")

@@ -270,13 +270,17 @@ class SearchDisplay(Display):
 
 
 def _labels(table: dict[str, Any]) -> list[str | None]:
-    signs = {"add": "+ ", "prefixes": "+ ", "remove": "\N{MINUS SIGN} "}
+    """Name each step. A prefix that adds several features is named by its last."""
+    signs = {"add": "+ ", "prefix": "+ ", "remove": "\N{MINUS SIGN} "}
+    jumps = np.diff(table["n_features"], prepend=0) > 1
     names = [name for name in table["feature"] if name is not None]
     distinct = list(dict.fromkeys(names))
     short = dict(zip(distinct, shorten(distinct, _LABEL_WIDTH), strict=True))
     return [
-        None if name is None else signs.get(move, "") + short[name]
-        for move, name in zip(table["move"], table["feature"], strict=True)
+        name
+        and ("up to " if move == "prefix" and jump else signs.get(move, ""))
+        + short[name]
+        for move, name, jump in zip(table["move"], table["feature"], jumps, strict=True)
     ]
 
 
@@ -300,5 +304,5 @@ def _path(selector: SearchingSelector) -> dict[str, Any]:
     }
     record = selector._record()
     last = record["owners"][selector.order_[path["n_features"] - 1]]
-    moves = ["prefixes"] * len(last)
+    moves = ["prefix"] * len(last)
     return path | {"move": moves, "feature": name_features(record)[last].tolist()}

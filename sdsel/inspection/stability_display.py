@@ -73,12 +73,10 @@ class StabilityDisplay(Display):
         valid = isinstance(estimator, StabilitySelector)
         require(valid, "estimator", "a StabilitySelector", estimator)
         check_is_fitted(estimator)
-        labels = estimator._columns().labels
-        names = estimator._input_names() if labels is None else list(map(str, labels))
         return cls(
             frequency=estimator.frequency_,
             support=estimator.support_,
-            feature_names=np.array(names, dtype=object),
+            feature_names=estimator._names(),
             stability=estimator.stability_,
         ).plot(ax, max_features=max_features)
 

@@ -34,6 +34,8 @@ def show_steps(record: Record, support: Array, score: float, measure: str) -> st
         matches = (steps["n_features"] == support.sum()) & (steps["score"] == score)
         marked = matches & (matches.cumsum() == 1)
         note = "The step that reached the result is highlighted."
+    if steps["move"][0] == "prefix":
+        note = f"Each step keeps the ranking up to the feature named. {note}"
     against = "a constant prediction" if ranks else "the step before"
     if not ranks and np.isfinite(steps["gain"][0]):
         against += ", or at first on a constant prediction"

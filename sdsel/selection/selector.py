@@ -100,7 +100,8 @@ class Selector(SelectorMixin, Transformer):
         return html.table(columns, marked=range(len(self.selected_)))
 
     def _names(self) -> Array:
-        return np.array(self._columns().labels or self._input_names(), dtype=object)
+        labels = self._columns().labels or self._input_names()
+        return np.array(list(map(str, labels)), dtype=object)
 
     def _check_cells(self, X: Table) -> None:
         """Refuse in ``transform`` the cells that the estimator could not be given."""

@@ -250,6 +250,9 @@ class StabilitySelector(Selector):
             )
         return max(count, 1)
 
+    def _details(self) -> str:
+        return self._figure_table("share of the fits", self.frequency_, ".0%")
+
     def _outcome(self) -> str:
         return f"{super()._outcome()}, stability {self.stability_:z.2f}"
 

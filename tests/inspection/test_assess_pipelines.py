@@ -85,7 +85,7 @@ def test_every_step_is_refitted_and_the_original_columns_are_named(frame, head):
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_mixed_table_needs_no_pipeline(frame, n_jobs):
     selector = sdsel.ForwardSelector(n_features_to_select=2)
     result = sdsel.assess(selector, *customers(frame), random_state=0, n_jobs=n_jobs)
@@ -183,7 +183,7 @@ def test_a_final_model_is_refused_with_advice():
         sdsel.assess(make_pipeline(two(), GaussianNB()), *customers())
 
 
-@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("head", [[], [StandardScaler()]])
 @pytest.mark.parametrize("selector", [sdsel.ForwardSelector(), SelectKBest(k=1)])
 def test_a_chosen_row_counter_is_named_once(selector, head, n_jobs):

@@ -106,7 +106,16 @@ def test_the_prefixes_of_a_ranking_are_named_by_their_last_group():
         n_features_to_select="best", feature_groups={"pair": [0, 3]}, random_state=0
     ).fit(*toy())
     texts = [label.get_text() for label in drawn(selector).labels_]
-    assert texts == [f"+ {name}" for name in selector.history_["feature"]]
+    names = selector.history_["feature"]
+    assert texts == ["up to pair" if name == "pair" else f"+ {name}" for name in names]
+
+
+def test_a_ranking_on_a_grid_of_sizes():
+    selector = sdsel.RankingSelector(ranker="f", random_state=0).fit(*toy(60, 300))
+    display = drawn(selector)
+    assert display.labels_[-1].get_text().startswith("up to ")
+    for label in display.labels_:
+        assert label.get_text().endswith(f" x{selector.order_[int(label.xy[0]) - 1]}")
 
 
 @pytest.mark.parametrize(

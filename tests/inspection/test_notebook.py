@@ -30,7 +30,12 @@ def rows(view, which="tr"):
 
 @pytest.mark.parametrize(
     "selector",
-    [*map(quick, SEARCHES), sdsel.TreeSelector(), sdsel.ManualSelector([3, 0])],
+    [
+        *map(quick, SEARCHES),
+        sdsel.TreeSelector(),
+        sdsel.StabilitySelector(n_resamples=3),
+        sdsel.ManualSelector([3, 0]),
+    ],
     ids=lambda selector: type(selector).__name__,
 )
 def test_a_selector_shows_its_choice_as_text(selector):
