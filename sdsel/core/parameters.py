@@ -21,6 +21,11 @@ def is_share(value: Any) -> bool:
     return is_real(value) and not is_whole(value) and bool(0 < value <= 1)
 
 
+def is_flat(estimator: object) -> bool:
+    """Tell whether an estimator holds only plain values: no list and no estimator."""
+    return all(v is None or np.isscalar(v) for v in vars(estimator).values())
+
+
 def require(valid: object, name: str, expected: str, value: object) -> None:
     """Refuse a parameter unless it is `valid`, and say what was expected."""
     if not valid:

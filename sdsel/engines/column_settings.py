@@ -15,6 +15,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
 from sdsel.core.features import Columns
+from sdsel.core.parameters import is_flat
 from sdsel.core.tables import column_labels, take_columns
 from sdsel.core.types import Array, Estimator, Table
 
@@ -86,6 +87,8 @@ def cannot_follow(setting: str) -> ValueError:
 
 def _settings(estimator: Estimator) -> Iterator[str]:
     if isinstance(estimator, FrozenEstimator) or not hasattr(estimator, "get_params"):
+        return
+    if is_flat(estimator) and type(estimator).__module__.startswith("sklearn."):
         return
     if isinstance(estimator, ColumnTransformer):
         yield "ColumnTransformer"

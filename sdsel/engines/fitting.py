@@ -16,6 +16,7 @@ from sdsel.core.categories import Kind
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.limits import MEMORY_BUDGET
 from sdsel.core.metrics import Metric, Needs, Truth
+from sdsel.core.parameters import is_flat
 from sdsel.core.tables import precision, take_columns
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.engines.column_settings import has_column_settings, restrict
@@ -93,7 +94,7 @@ class EstimatorFits:
             )
             X, X_val = (take_columns(side.X, columns) for side in (train, validation))
         # Only an estimator that holds no other is sure to have had all its checks.
-        skip = self._is_checked and _is_flat(model)
+        skip = self._is_checked and is_flat(model)
         with config_context(skip_parameter_validation=skip or None):
             model.fit(X, train.y, **train.fit_params)
         self._is_checked = True
@@ -164,9 +165,3 @@ def _pick_outputs(result: Preprocessed, outputs: Array) -> tuple[Table, Table]:
     if result.are_sparse(outputs[None])[0]:
         values = sparse.csr_matrix(values)
     return values[: result.n_train], values[result.n_train :]
-
-
-def _is_flat(estimator: Estimator) -> bool:
-    return all(
-        value is None or np.isscalar(value) for value in vars(estimator).values()
-    )

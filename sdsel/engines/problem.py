@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -17,6 +17,12 @@ from sdsel.engines.preprocessing.stage import Preprocessed, Stage
 from sdsel.engines.supported import Unsupported
 
 Split = tuple[Array, Array]
+
+
+class Projections(Protocol):
+    """A map of rows for each split."""
+
+    def __getitem__(self, index: int, /) -> Callable[[Table], Array]: ...
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,7 @@ class Problem:
     #: A function of a subset and `y`, or its name, in place of the estimator.
     criterion: Any = None
     #: For each split, a map that was learned from its training rows.
-    projections: Sequence[Callable[[Table], Array]] | None = None
+    projections: Projections | None = None
     #: For each split, an order that was learned likewise. Feature ``j`` of a batch is
     #: then the one that this split ranks ``j``-th.
     rankings: Sequence[Array] | None = None
@@ -107,7 +113,8 @@ class Problem:
         sides = self.rows.take(train), self.held.take(validation)
         if self.projections is None:
             return sides
-        first, second = (replace(s, X=self.projections[index](s.X)) for s in sides)
+        project = self.projections[index]
+        first, second = (replace(side, X=project(side.X)) for side in sides)
         return first, second
 
     def features_of(self, index: int) -> ColumnMap:

@@ -14,6 +14,7 @@ from sdsel.core.categories import (
     code_tables,
     plain_columns,
 )
+from sdsel.core.parameters import is_flat
 from sdsel.core.tables import (
     as_numbers,
     is_frame,
@@ -82,7 +83,8 @@ def require_suitable(problem: Problem, names: list[Any]) -> None:
     """Refuse before the search what would otherwise fail in the middle of it."""
     if foreign := sorted(set(FOREIGN) & set(problem.rows.fit_params)):
         raise cannot_follow(foreign[0])
-    restrict(problem.estimator, problem.rows.X, np.arange(len(names)))
+    if has_column_settings(problem.estimator):
+        restrict(problem.estimator, problem.rows.X, np.arange(len(names)))
     if plain_columns(problem.rows.X).all():
         return
     if _prepares_its_input(problem.estimator):
@@ -136,6 +138,7 @@ def _are_numbers(X: Table) -> bool:
 def _prepares_its_input(estimator: Estimator) -> bool:
     """Tell whether an estimator has steps that may take text, NaN or named columns."""
     *steps, model = flatten(estimator)
-    return any(type(step) not in scalers.STEPS for step in steps) or any(
-        isinstance(part, Pipeline) for part in (model, *model.get_params().values())
+    return any(type(step) not in scalers.STEPS for step in steps) or (
+        not is_flat(model)
+        and any(isinstance(part, Pipeline) for part in model.get_params().values())
     )

@@ -13,6 +13,7 @@ from sdsel.engines.problem import Problem
 from sdsel.engines.scorer import BatchScorer
 from sdsel.evaluation.baseline import score_a_constant
 from sdsel.evaluation.memo import Memo
+from sdsel.evaluation.plateau import Plateau
 from sdsel.evaluation.progress import Progress
 from sdsel.evaluation.scores import Scores, tie_margin
 
@@ -27,8 +28,9 @@ class Objective:
         budget: Budget,
         progress: Progress,
         before_batch: Callable[[], None],
+        plateau: Plateau | None = None,
     ) -> None:
-        self.problem, self.scorer = problem, scorer
+        self.problem, self.scorer, self._plateau = problem, scorer, plateau
         self.budget, self.progress, self._before_batch = budget, progress, before_batch
         #: What a constant prediction scores, or NaN.
         self.baseline = score_a_constant(problem)
@@ -59,6 +61,8 @@ class Objective:
             scores = self._evaluate(batch)
         else:
             scores = self._memo.complete(batch, self._evaluate)
+        if self._plateau is not None and not self.cut_short:
+            scores = self._plateau.reorder(scores, self.baseline, only_best=contend)
         if contend:
             self._update_leaders(scores)
         self.progress.finish_batch(len(scores), self._leading_scores.max())

@@ -17,7 +17,7 @@ _TIE = 1e-12
 
 def tie_margin(score: Any, scale: float) -> Any:
     """Return how far below a score another is still equal to it."""
-    return _TIE * np.minimum(np.maximum(abs(score), scale), sys.float_info.max)
+    return _TIE * np.minimum(abs(score) + scale, sys.float_info.max)
 
 
 @dataclass(frozen=True, slots=True)

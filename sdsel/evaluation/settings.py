@@ -29,12 +29,14 @@ def resolve_estimator(estimator: Estimator, random_state: Seed) -> Estimator:
     if estimator is None:
         return KNeighborsClassifier(n_neighbors=1)
     estimator = clone(estimator)
+    if random_state is None:
+        return estimator
     unseeded = [
         name
         for name, value in estimator.get_params().items()
         if value is None and name.rpartition("__")[2] == "random_state"
     ]
-    if unseeded and random_state is not None:
+    if unseeded:
         estimator.set_params(**dict.fromkeys(unseeded, draw_seed(random_state)))
     return estimator
 

@@ -8,13 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from sdsel.core.messages import listing, warn
-from sdsel.core.tables import is_frame
+from sdsel.core.tables import is_frame, take_rows
 from sdsel.core.types import Array, Table
 
 #: The warning of a row counter, as a pattern for a filter.
 ROW_COUNTER_WARNING = "(?s)Column .* looks like a row counter"
 #: In fewer rows, measurements can look like a count by chance.
 _LEAST_ROWS = 20
+_SAMPLE_ROWS = 1000
 #: A count that has lost rows, as to a split, still fills this share of its range.
 _LEAST_FILL = 0.3
 #: Classes are in blocks if they change at most this share as often as shuffled ones.
@@ -37,11 +38,17 @@ def find_row_counters(X: Table, columns: Iterable[int], y: Any) -> list[int]:
     """Return those of the columns that number the rows in the order of the target."""
     if y is None or len(y.shape) != 1 or X.shape[0] < _LEAST_ROWS:
         return []
+    # Few columns order even a sample of the target, which saves sorting the others.
+    rows = np.arange(0, X.shape[0], X.shape[0] // _SAMPLE_ROWS + 1)
+    sample, codes = take_rows(X, rows), _code(np.asarray(y)[rows])
     return [
         int(j)
         for j in columns
-        if (order := _counting_order(_numbers(X, int(j)))) is not None
-        and _is_sorted(np.asarray(y)[order])
+        if len(some := _numbers(sample, int(j)))
+        and _is_sorted(codes[some.argsort()])
+        and (order := _counting_order(_numbers(X, int(j)))) is not None
+        and (every := _code(np.asarray(y))).any()
+        and _is_sorted(every[order])
     ]
 
 
@@ -100,15 +107,16 @@ def _counting_order(values: Array) -> Array | None:
     return order if whole and in_order and even else None
 
 
-def _is_sorted(y: Array) -> bool:
+def _code(y: Array) -> Array:
+    return np.unique(
+        y if y.dtype.kind in "biuf" else y.astype(str), return_inverse=True
+    )[1]
+
+
+def _is_sorted(codes: Array) -> bool:
     """Tell whether classes come in blocks, or quantities in order."""
-    if y.dtype.kind not in "biuf":
-        y = y.astype(str)
-    _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-    if len(counts) < 2:
-        return False
-    if_shuffled = len(y) - counts @ counts / len(y)
-    if np.count_nonzero(np.diff(codes)) <= _MOST_CHANGES * if_shuffled:
+    counts, steps = np.bincount(codes), codes[1:] - codes[:-1]
+    if_shuffled = len(codes) - counts @ counts / len(codes)
+    if np.count_nonzero(steps) <= _MOST_CHANGES * if_shuffled:
         return True
-    steps = np.diff(codes)
     return bool((steps >= 0).all() or (steps <= 0).all())

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from sdsel.core.batches import NOTHING, Prefixes
 from sdsel.core.column_map import ColumnMap
-from sdsel.core.linalg import leading_signs, project
 from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_whole, require, require_flag
 from sdsel.core.tables import as_numbers
@@ -20,6 +18,7 @@ from sdsel.evaluation.objective import Objective
 from sdsel.evaluation.scores import Scores
 from sdsel.extraction.pca import PrincipalComponents, count_components, is_size
 from sdsel.extraction.spectrum import Spectrum, decompose
+from sdsel.extraction.split_projections import SplitProjections
 from sdsel.search.estimator import Scoring, SearchEstimator
 from sdsel.search.run import Plan, Run
 from sdsel.search.space import Search, Space, Step
@@ -154,13 +153,10 @@ class PCACV(PrincipalComponents, SearchEstimator):
         asked, spectrum = self._read_sizes(), decompose(inputs.X, problem.rows.X)
         shares = spectrum.squares / spectrum.total
         counts = [count_components(size, shares) for size in asked or [None]]
-        rank, projections = len(shares), []
-        for train, _ in problem.splits:
-            own = decompose(inputs.X, problem.rows.X[train], lambda _: max(counts))
-            rank = min(rank, len(own.squares))
-            scale = np.sqrt((len(train) - 1) / own.squares) if self.whiten else 1.0
-            weights = own.axes.T * (scale * leading_signs(own.axes))
-            projections.append(partial(_project_exactly, own.mean, weights))
+        projections = SplitProjections(
+            inputs.X, problem, max(counts), whiten=self.whiten
+        )
+        rank = min(len(shares), projections.rank)
         largest = max(filter(is_whole, asked or ()), default=0)
         if largest > rank:
             raise ValueError(
@@ -209,7 +205,3 @@ class PCACV(PrincipalComponents, SearchEstimator):
 
     def _outcome(self) -> str:
         return f"{PrincipalComponents._outcome(self)}, {SearchEstimator._outcome(self)}"
-
-
-def _project_exactly(mean: Array, weights: Array, X: Array) -> Array:
-    return project(X.astype(np.float64, copy=False), mean, weights)

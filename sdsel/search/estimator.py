@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,6 +23,7 @@ from sdsel.evaluation.in_sample import (
 )
 from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.objective import Objective
+from sdsel.evaluation.plateau import Plateau
 from sdsel.evaluation.progress import show_progress
 from sdsel.evaluation.scores import Scores
 from sdsel.evaluation.settings import check_settings, describe_measure, name_scoring
@@ -135,11 +136,17 @@ class SearchEstimator(Supervised):
         self._warn_of_doubts(run, best, inputs)
 
     def _run(self, plan: Plan, budget: Budget, tasks: Tasks) -> Run:
-        scorer = choose_scorer(plan.problem, self.engine, self.n_jobs, budget)
-        title = type(self).__name__ + plan.subtitle
-        with closing(scorer), show_progress(title, scorer, self.verbose) as progress:
+        problem, plateau = plan.problem, None
+        settings = problem, self.engine, self.n_jobs, budget
+        with ExitStack() as stack:
+            scorer = stack.enter_context(closing(choose_scorer(*settings)))
+            given = self.estimator is not None
+            if given and self.scoring is None and Plateau.applies_to(problem):
+                plateau = stack.enter_context(closing(Plateau(*settings)))
+            title = type(self).__name__ + plan.subtitle
+            progress = stack.enter_context(show_progress(title, scorer, self.verbose))
             objective = Objective(
-                plan.problem, scorer, budget, progress, tasks.begin_step
+                problem, scorer, budget, progress, tasks.begin_step, plateau
             )
             run = Run(objective, plan)
             try:

@@ -151,6 +151,19 @@ def test_a_choice_no_better_than_a_constant_is_reported(scoring):
     assert [warning.filename for warning in caught] == [__file__]
 
 
+@pytest.mark.parametrize("cls", [sdsel.ForwardSelector, sdsel.IndividualSelector])
+@pytest.mark.parametrize("engine", ["auto", "refit"])
+def test_the_first_column_does_not_win_where_all_predict_one_class(cls, engine):
+    X, _ = letters(600)
+    X, random = (X > 0) * 1.0, np.random.default_rng(1)
+    y = random.random(600) < 0.03 + 0.2 * X["b"] + 0.2 * X["d"] + 0.3 * X["b"] * X["d"]
+    selector = make(cls, LogisticRegression(), n_features_to_select=2, engine=engine)
+    assert chosen(selector.set_params(cv=2).fit(X, y)) == ["b", "d"]
+    assert selector.history_["score"][0] == 0.5
+    with pytest.warns(UserWarning, match="no better than a constant"):
+        assert "a" in chosen(selector.set_params(scoring="balanced_accuracy").fit(X, y))
+
+
 def oversampled(seed):
     random = np.random.default_rng(seed)
     rows = np.append(np.arange(300), random.integers(300, 330, 300))
