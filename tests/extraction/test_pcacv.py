@@ -32,7 +32,7 @@ def refit(model, size, whiten=False):
         (LinearDiscriminantAnalysis(), "neg_log_loss", "gaussian"),
         (GaussianNB(), "f1_macro", "gaussian"),
         (Ridge(), "r2", "least_squares"),
-        (LogisticRegression(), "accuracy", "refit"),
+        (LogisticRegression(tol=1e-10), "accuracy", "logistic"),
     ],
 )
 @pytest.mark.parametrize(

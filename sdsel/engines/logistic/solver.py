@@ -146,7 +146,7 @@ def _is_slow(design: Design, work: Workspace, previous: float) -> bool:
     It must also cost little beside the passes since the last, as the rate may improve.
     """
     now = work.progress[0]
-    n_updates = (now.stop - now.updates) // 2
+    n_updates: int = (now.stop - now.updates) // 2
     if n_updates == 0 or now.decrement < now.tolerance:
         return n_updates >= MOST_UPDATES
     gain = max(math.log(previous / now.decrement), 1e-3)
