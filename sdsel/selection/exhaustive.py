@@ -103,7 +103,16 @@ class ExhaustiveSelector(SearchingSelector):
     >>> X, y = load_wine(return_X_y=True)
     >>> selector = ExhaustiveSelector(n_features_to_select=(1, 3), random_state=0)
     >>> selector.fit(X, y).summary()
-    'ExhaustiveSelector 13 -> 3 features, 1-NN error 0.047'
+    'ExhaustiveSelector 13 -> 3 features, 1-NN error 0.042 on validation rows'
+
+    The best linear model by BIC:
+
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> selector = ExhaustiveSelector(LinearRegression(), scoring="neg_bic")
+    >>> selector.fit(X, y).get_feature_names_out().tolist()
+    ['sex', 'bmi', 'bp', 's3', 's5']
     """
 
     def __init__(

@@ -16,7 +16,8 @@ import sdsel
 pytestmark = pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
 
 ENGINES = pytest.mark.parametrize("engine", ["auto", "refit"])
-LOGISTIC = LogisticRegression(C=np.inf, solver="newton-cg", tol=1e-10)
+NO_PENALTY = {"alpha": 0} if hasattr(LogisticRegression(), "alpha") else {"C": np.inf}
+LOGISTIC = LogisticRegression(**NO_PENALTY, solver="newton-cg", tol=1e-10)
 
 
 def regression(n_rows=60, n_columns=4):
