@@ -88,9 +88,11 @@ def test_fast_engines_stay_at_home(client):
 def test_outer_folds_run_on_the_workers(client, tmp_path):
     selector = make(sdsel.ForwardSelector, Logged(tmp_path), cv=2, max_steps=2)
     with joblib.parallel_config(backend="dask"):
-        result = sdsel.assess(selector, X, y)
+        result = sdsel.assess(selector, X, y, random_state=0)
     assert processes(tmp_path) <= set(client.run(os.getpid).values())
-    assert_array_equal(result.scores, sdsel.assess(selector, X, y).scores)
+    assert_array_equal(
+        result.scores, sdsel.assess(selector, X, y, random_state=0).scores
+    )
 
 
 @pytest.mark.parametrize("width", [1, 3])

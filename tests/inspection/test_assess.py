@@ -81,7 +81,9 @@ def test_the_report_says_whether_selection_helped():
     helped = str(sdsel.assess(sdsel.IndividualSelector(), frame, y, random_state=0))
     assert "Selection helped" in helped
     assert "'gene 2'" in helped
-    assert "Selection hurt" in str(sdsel.assess(sdsel.ManualSelector(0), X[:, :4], y))
+    assert "Selection hurt" in str(
+        sdsel.assess(sdsel.ManualSelector(0), X[:, :4], y, cv=5)
+    )
 
 
 def test_an_estimator_that_fails_on_all_features():
@@ -97,7 +99,10 @@ def test_groups_reach_both_levels():
     result = sdsel.assess(sdsel.ForwardSelector(), X, y, groups=groups, random_state=0)
     assert result.frequency.tolist() == [0, 1]
     assert (
-        sdsel.assess(sdsel.ManualSelector(0), X, y, groups=groups).scores.mean() < 0.5
+        sdsel.assess(
+            sdsel.ManualSelector(0), X, y, groups=groups, random_state=0
+        ).scores.mean()
+        < 0.5
     )
 
 

@@ -39,13 +39,13 @@ def rows(view, which="tr"):
     ids=lambda selector: type(selector).__name__,
 )
 def test_a_selector_shows_its_choice_as_text(selector):
-    assert "Chosen" not in selector._repr_html_()
+    assert "Chosen:" not in selector._repr_html_()
     view = parse(selector.fit(X, y))
     chosen = [code.text for code in view.find("p[@class='names']")]
     assert chosen == [NAMES[j] for j in selector.selected_]
     assert view.find("p/b").text == selector.summary()
     for page in selector._repr_html_(), selector._repr_mimebundle_()["text/html"]:
-        assert "Chosen" in page
+        assert "Chosen:" in page
         assert "<b>bold" not in page
 
 
