@@ -175,9 +175,9 @@ def test_a_query_that_lists_every_row_in_every_lane(n_train, k):
 
 @pytest.mark.parametrize("n_base", [0, 2])
 def test_every_row_of_a_duplicate_leaf_votes(n_base):
-    X, y = np.zeros((103, 4)), np.arange(103) % 100
-    X[:, 3] = np.arange(103)
-    batch = Additions(np.arange(n_base), np.array([2, 3]))
+    X, y = np.zeros((103, 6)), np.arange(103) % 100
+    X[:, 3], X[:-1, 4], X[-1, 5] = np.arange(103), 1, 1
+    batch = GroupAdditions(np.arange(n_base), np.array([[2, -1], [3, -1], [4, 5]]))
     for k in (1, 100):
         check(make_split(X, y, 100), [batch], k)
 
@@ -240,6 +240,13 @@ def test_steps_over_one_hot_blocks_and_other_groups(n_examples):
         check(make_split(X * scale, y, n_train), batches, k)
 
     run()
+
+
+def test_groups_with_no_columns():
+    X, base = np.random.default_rng(0).normal(size=(40, 6)), np.arange(5)
+    none, some = np.empty((2, 0), np.intp), np.array([[-1], [5]])
+    batches = GroupAdditions(base, some), GroupAdditions(base, none)
+    check(make_split(X, np.arange(40) % 2, 30), [*batches, GroupRemovals(base, none)])
 
 
 def test_batches_that_cut_a_known_block_and_a_second_table():

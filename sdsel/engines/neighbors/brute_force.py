@@ -28,6 +28,8 @@ _MUCH_CANCELLATION = np.float32(1 / 64)
 
 #: The distances of a tile of rows.
 Sums = tuple[Run, Run]
+#: The columns that a subset removes from the common ones, and those that it adds.
+Changes = tuple[Array, Array]
 
 
 class Tiles(NamedTuple):
@@ -63,31 +65,34 @@ def _tile(table: Array, rows: Array, size: int) -> tuple[Array, Array]:
     return rows, tiles.reshape(len(rows), -1, size)
 
 
+class _Workspace(NamedTuple):
+    """All that one thread reads and writes while it measures every row."""
+
+    tiles: Tiles
+    near: NearRows
+    votes: Votes
+    #: The distances that one vector's subsets start from, (start, row, lane).
+    starts: Array
+    differences: Differences
+
+
 def search_all_rows(
     request: Request, tiles: Tiles, table: Array, sizes: Array
 ) -> tuple[Array, Array]:
     """Return some subsets' totals, and a mask of those given up for their ties."""
-    given_up = np.zeros(len(table), dtype=bool)
     votes = Votes.allocate(request, request.new_totals(len(table)))
-    near = NearRows.allocate(1, tiles.rows.size + 1, request.k)
+    near = NearRows.allocate(1, tiles.rows.size, request.k)
     differences = Differences.allocate(table, request.points.n_numeric)
-    starts = aligned((2, tiles.rows.size, LANES))
-    _search(tiles, table, sizes, differences, starts, votes, near, given_up)
+    starts, given_up = aligned((2, tiles.rows.size, LANES)), np.zeros(len(table), bool)
+    _search(_Workspace(tiles, near, votes, starts, differences), table, sizes, given_up)
     return votes.totals, given_up
 
 
 @kernel
-def _search(
-    tiles: Tiles,
-    table: Array,
-    sizes: Array,
-    differences: Differences,
-    starts: Array,
-    votes: Votes,
-    near: NearRows,
-    given_up: Array,
-) -> None:
+def _search(work: _Workspace, table: Array, sizes: Array, given_up: Array) -> None:
+    tiles, near, votes, starts, differences = work
     common = differences.common[: find_common_columns(table, sizes, differences)]
+    many = _MANY_TIES + LANES * votes.request.k
     for vector in range(len(tiles.truth)):
         _lay_starts(tiles, vector, common, votes.request.leave_one_out, starts)
         for subset in range(len(table)):
@@ -96,22 +101,12 @@ def _search(
             members, ends = table[subset, : sizes[subset]], differences.ends[subset]
             removed = differences.changes[subset, : ends[0]]
             added = differences.changes[subset, ends[0] : ends[1]]
-            start, afresh = starts[_COMMON], ends[1] >= len(members)
-            while True:
-                if afresh:
-                    start, removed, added = starts[_BLANK], members[:0], members
-                factor, cancelled = _start_list(tiles, vector, members, removed, near)
-                _offer_all_rows(tiles, vector, start, removed, added, factor, near)
-                voting.find_clear_winners(
-                    near, 0, load(tiles.truth, (vector,), LANES), votes
-                )
-                if afresh or not _may_hide_a_winner(cancelled, near):
-                    break
-                afresh = True
-            many = _MANY_TIES + LANES * votes.request.k
+            start = _BLANK if ends[1] >= len(members) else _COMMON
+            while not _list_near_rows(work, vector, members, start, (removed, added)):
+                start = _BLANK
             given_up[subset] = near.states[0].n_within > many
             if not given_up[subset]:
-                _count_votes(vector, members, subset, votes, near)
+                _count_votes(votes, near, vector, members, subset)
 
 
 @inlined
@@ -133,10 +128,32 @@ def _lay_starts(
 
 
 @inlined
+def _list_near_rows(
+    work: _Workspace, vector: int, members: Array, start: int, changes: Changes
+) -> bool:
+    """Offer every row and find the winners. Fail if cancellation may hide one."""
+    tiles, near, state = work.tiles, work.near, work.near.states[0]
+    removed, added = (members[:0], members) if start == _BLANK else changes
+    cancelled = _start_list(tiles, vector, members, removed, near)
+    limits, distances = load(state.limits, (), LANES), work.starts[start]
+    for at in range(len(tiles.rows)):
+        sums = _add_columns(_load_tile(distances, at), tiles, vector, at, removed, -1)
+        first, second = _add_columns(sums, tiles, vector, at, added, 1)
+        rows, early = load(tiles.rows, (at, 0), RUN), at < _BRANCHLESS_TILES
+        limits = offer(near, 0, rows, RUN, first, limits, early)
+        rows = load(tiles.rows, (at, RUN), RUN)
+        limits = offer(near, 0, rows, RUN, second, limits, early)
+    store(state.limits, (), limits)
+    voting.find_clear_winners(near, 0, load(tiles.truth, (vector,), LANES), work.votes)
+    wide = (cancelled > limits * _MUCH_CANCELLATION) | (limits == FAR)
+    return start == _BLANK or not bits(wide & (load(state.winners, (), LANES) < 0))
+
+
+@inlined
 def _start_list(
     tiles: Tiles, vector: int, members: Array, removed: Array, near: NearRows
-) -> tuple[np.float32, Vector]:
-    """Empty the list. Return its factor, and a bound on any row's cancellation.
+) -> Vector:
+    """Empty the list, and return a bound on any row's cancellation.
 
     Taking terms away leaves their rounding behind, so that is part of the margin.
     """
@@ -149,40 +166,11 @@ def _start_list(
         gap += tiles.extents[np.uintp(removed[j])]
         most_removed += gap * gap
     active = load(POSITIONS, (), LANES) < tiles.n_queries - vector * LANES
-    near_rows.start_list(near, 0, active, lengths)
     n_terms, margins = len(members) + 2 * len(removed), near.states[0].margins
+    near_rows.start_list(near, 0, active, lengths, n_terms)
     cancelled = most_removed * near_rows.sum_rounding(n_terms)
     store(margins, (), load(margins, (), LANES) + cancelled)
-    return near_rows.limit_factor(n_terms), cancelled
-
-
-@inlined
-def _may_hide_a_winner(cancelled: Vector, near: NearRows) -> bool:
-    state = near.states[0]
-    limits, winners = load(state.limits, (), LANES), load(state.winners, (), LANES)
-    wide = (cancelled > limits * _MUCH_CANCELLATION) | (limits == FAR)
-    return bool(bits(wide & (winners < 0)))
-
-
-@inlined
-def _offer_all_rows(
-    tiles: Tiles,
-    vector: int,
-    start: Array,
-    removed: Array,
-    added: Array,
-    factor: np.float32,
-    near: NearRows,
-) -> None:
-    limits = load(near.states[0].limits, (), LANES)
-    for at in range(len(tiles.rows)):
-        sums = _add_columns(_load_tile(start, at), tiles, vector, at, removed, -1)
-        first, second = _add_columns(sums, tiles, vector, at, added, 1)
-        rows, early = load(tiles.rows, (at, 0), RUN), at < _BRANCHLESS_TILES
-        limits = offer(near, 0, rows, RUN, first, limits, factor, early)
-        rows = load(tiles.rows, (at, RUN), RUN)
-        limits = offer(near, 0, rows, RUN, second, limits, factor, early)
-    store(near.states[0].limits, (), limits)
+    return cancelled
 
 
 @inlined
@@ -219,7 +207,7 @@ def _add_terms(run: Run, values: Vector, rows: Array, i: int, sign: np.float32) 
 
 @inlined
 def _count_votes(
-    vector: int, members: Array, subset: int, votes: Votes, near: NearRows
+    votes: Votes, near: NearRows, vector: int, members: Array, subset: int
 ) -> None:
     """Record each lane's clear winner, or else let its listed rows vote."""
     queries = votes.request.queries

@@ -31,12 +31,9 @@ class Differences(NamedTuple):
         Lists are filled without branching, by writing one entry beyond their end.
         """
         n_subsets, width = table.shape
-        return cls(
-            common=np.empty(2 * width + 1, np.intp),
-            changes=np.empty((n_subsets, 3 * width + 1), np.intp),
-            ends=np.empty((n_subsets, 2), np.intp),
-            uses=np.zeros(n_columns, _USE),
-        )
+        shapes = 2 * width + 1, (n_subsets, 3 * width + 1), (n_subsets, 2)
+        common, changes, ends = (np.empty(shape, np.intp) for shape in shapes)
+        return cls(common, changes, ends, np.zeros(n_columns, _USE))
 
 
 @inlined

@@ -77,7 +77,7 @@ def walk(
     They lie outward from `right`. In a one-hot column those at `right` may have the
     query's level, and the others are nearest from the start of the list on.
     """
-    value, one_hot, offset, own_label = target
+    value, one_hot, offset, own = target
     left, step = (0, 1) if one_hot else (right - 1, -1)
     count, missing = np.uintp(0), k
     while True:
@@ -86,13 +86,13 @@ def walk(
         leftward, nearer = below < above, min(below, above)
         if (offset + nearer > limit) | (nearer == np.inf):
             return count, limit
-        source, voter = voters[np.uintp(left if leftward else right)], found[count]
+        source = voters[np.uintp(left if leftward else right)]
         left, right = left + step * leftward, right + (not leftward)
         if one_hot & leftward & (nearer == 0):  # taken already
             continue
+        voter, count = found[count], count + np.uintp(1)
         voter.value, voter.label = offset + nearer, source.label
-        own = (source.value == value) & (source.label == own_label)
-        voter.weight, count = source.weight - own, count + np.uintp(1)
+        voter.weight = source.weight - ((source.value == value) & (source.label == own))
         if 0 < missing <= voter.weight:
             limit = min(limit, voter.value * (1 + 2 * TIE))
         missing -= voter.weight
@@ -117,33 +117,28 @@ def _sort(values: Array, labels: Array, leaves: Array, starts: Array) -> SortedR
     if pairs.max() > len(pairs):
         pairs = np.unique(pairs, return_inverse=True)[1]
     latest = np.empty(pairs.max() + 1, np.intp)
-    _merge_equals(values, np.argsort(values), labels, leaves, pairs, latest, lists)
+    kinds = np.column_stack([labels, leaves, pairs])
+    _merge_equals(values, np.argsort(values), kinds, latest, lists)
     return lists
 
 
 @kernel
 def _merge_equals(
-    values: Array,
-    ranked: Array,
-    labels: Array,
-    leaves: Array,
-    pairs: Array,
-    latest: Array,
-    lists: SortedRows,
+    values: Array, ranked: Array, kinds: Array, latest: Array, lists: SortedRows
 ) -> None:
-    """`latest` is room for the last voter of each of the `pairs` of leaf and class."""
+    """`latest` is room for the last voter of each pair of a class and a leaf."""
     for lane in range(len(ranked)):
         voters, stops = lists.voters[lane], lists.stops[lane]
         for pair in range(len(latest)):
             latest[pair] = -1
         for i in range(ranked.shape[1]):
             row = np.uintp(ranked[lane, i])
-            at, value = latest[pairs[row]], values[lane, row]
+            label, leaf, pair = kinds[row, 0], kinds[row, 1], kinds[row, 2]
+            at, value = latest[pair], values[lane, row]
             if at < 0 or voters[np.uintp(at)].value != value:
-                at = latest[pairs[row]] = stops[leaves[row]]
-                stops[leaves[row]] += 1
-                voter = voters[np.uintp(at)]
-                voter.value, voter.label, voter.weight = value, labels[row], 0
+                at = latest[pair] = stops[leaf]
+                stops[leaf], voter = at + 1, voters[np.uintp(at)]
+                voter.value, voter.label, voter.weight = value, label, 0
             voters[np.uintp(at)].weight += 1
 
 

@@ -1,30 +1,26 @@
 """The engine of Euclidean nearest-neighbour classifiers."""
 
 import threading
+from operator import is_
 from typing import TYPE_CHECKING, ClassVar
 
 from sklearn.neighbors import KNeighborsClassifier
 
 from sdsel.core.types import Estimator
 from sdsel.engines.engine import Engine, Outline, SplitData
-from sdsel.engines.supported import (
-    SupportedParameters,
-    Unsupported,
-    anything,
-    count,
-    one_of,
-)
+from sdsel.engines.supported import Unsupported, anything, count, one_of
 
 if TYPE_CHECKING:
     from sdsel.engines.neighbors.one_hot import OneHotBlocks
     from sdsel.engines.neighbors.split_model import NeighborsModel
+    from sdsel.engines.supported import SupportedParameters
 
 
 class NeighborsEngine(Engine):
     """Predicts by k-NN in many subsets, with one pass over the rows."""
 
     name = "neighbors"
-    supported: ClassVar[SupportedParameters] = {
+    supported: ClassVar["SupportedParameters"] = {
         KNeighborsClassifier: {
             "n_neighbors": count,
             "weights": one_of("uniform"),
@@ -42,7 +38,8 @@ class NeighborsEngine(Engine):
         super().__init__(model, outline)
         if model.n_neighbors > outline.fewest_rows:
             raise Unsupported("n_neighbors exceeds the number of training rows")
-        self._latest: tuple[SplitData, OneHotBlocks] | None = None
+        #: The latest split's tables and their copies, which the next one may share.
+        self._latest: tuple[tuple[object, ...], OneHotBlocks] | None = None
         self._lock = threading.Lock()
 
     def prepare(self, split: SplitData) -> "NeighborsModel":
@@ -50,14 +47,10 @@ class NeighborsEngine(Engine):
         from sdsel.engines.neighbors.points import Points
         from sdsel.engines.neighbors.split_model import NeighborsModel
 
+        tables = split.table, split.validation_table
         with self._lock:
-            if not (self._latest and _share_tables(self._latest[0], split)):
-                points = Points.of(split.table, split.validation_table)
-                self._latest = split, OneHotBlocks(points)
+            if not (self._latest and all(map(is_, self._latest[0], tables))):
+                self._latest = tables, OneHotBlocks(Points.of(*tables))
             one_hot = self._latest[1]
         k = int(self.model.n_neighbors)
         return NeighborsModel(one_hot, split, k, self.outline.n_classes)
-
-
-def _share_tables(a: SplitData, b: SplitData) -> bool:
-    return a.table is b.table and a.validation_table is b.validation_table

@@ -12,7 +12,7 @@ from sdsel.core.compiled import inlined, kernel
 from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
 from sdsel.core.vectors import greatest, least, load
-from sdsel.engines.neighbors.points import Points, value32
+from sdsel.engines.neighbors.points import Points, term, value32
 from sdsel.engines.neighbors.voting import Request
 
 #: Rows in a leaf, and leaves in a branch.
@@ -47,19 +47,14 @@ def build_tree(request: Request, columns: Array, n_shared: int) -> Tree:
     asked = queries["row"] | np.arange(len(queries), dtype=np.uint64) << 32
     starts, stack = np.empty(len(rows) + 1, np.intp), np.empty((len(rows), 2), np.intp)
     keys, columns = np.empty(max(len(rows), len(queries))), columns.astype(np.intp)
-    n_leaves = _split(points, columns, rows, asked, starts, stack, keys)
+    n_leaves = _split(points, columns, rows, asked, (starts, stack, keys))
     n_branches = count_blocks(n_leaves, BRANCH)
     n_blocks = n_branches + count_blocks(n_branches, BRANCH)
-    tree = Tree(
-        columns,
-        n_shared,
-        int(np.count_nonzero(columns[:n_shared] < points.n_numeric)),
-        rows,
-        starts[: n_leaves + 1],
-        queries.take((asked >> 32).view(np.intp)),
-        leaves=aligned((n_leaves, n_shared, LEAF)),
-        boxes=np.zeros((n_blocks, n_shared, 2, BRANCH), np.float32),
-    )
+    n_numeric = int(np.count_nonzero(columns[:n_shared] < points.n_numeric))
+    order = rows, starts[: n_leaves + 1], queries.take((asked >> 32).view(np.intp))
+    leaves = aligned((n_leaves, n_shared, LEAF))
+    boxes = np.zeros((n_blocks, n_shared, 2, BRANCH), np.float32)
+    tree = Tree(columns, n_shared, n_numeric, *order, leaves, boxes)
     _fill_leaves(points.train32, tree, n_branches)
     return tree
 
@@ -73,7 +68,7 @@ def _widest(points: Points, columns: Array, rows: Array, step: int) -> int:
         for i in range(0, len(rows), step):
             offset = points.train[rows[i], column] - origin
             if column >= points.n_numeric:
-                offset = np.sqrt(origin * 2 + offset) * (offset != 0)
+                offset = np.sqrt(term(origin, points.train[rows[i], column], True))
             total, squares, count = total + offset, squares + offset * offset, count + 1
         if squares - total * total / count > best:
             best, widest = squares - total * total / count, column
@@ -116,16 +111,10 @@ def _halve(keys: Array, rows: Array, start: int, stop: int) -> tuple[int, float,
 
 @kernel
 def _split(
-    points: Points,
-    columns: Array,
-    rows: Array,
-    asked: Array,
-    starts: Array,
-    stack: Array,
-    keys: Array,
+    points: Points, columns: Array, rows: Array, asked: Array, room: tuple[Array, ...]
 ) -> int:
     """Reorder rows and queries leaf by leaf, and return the number of leaves."""
-    n_leaves, depth = 0, 0
+    (starts, stack, keys), n_leaves, depth = room, 0, 0
     start, stop, first, last = 0, len(rows), 0, len(asked)
     while True:
         size, column = stop - start, -1

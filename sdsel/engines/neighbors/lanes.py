@@ -13,6 +13,7 @@ from sdsel.engines.neighbors.exact import ADD, PREFIX, REMOVE
 from sdsel.engines.neighbors.kd_tree import Tree
 from sdsel.engines.neighbors.near_rows import RUN, NearRows, offer, start_list
 from sdsel.engines.neighbors.points import LANES, ZERO, Index, Points, Record, value32
+from sdsel.engines.neighbors.pruning import BUFFER_ROWS
 
 #: Copying the lanes' columns pays once they span this many times the vectors needed.
 _MOST_SPREAD = 1.5
@@ -29,6 +30,8 @@ class Lanes(NamedTuple):
     train32: Array
     queries32: Array
     n_numeric: int
+    #: One thread's room for `sum_prefixes`, (vector, waiting row, lane).
+    prefixes: Array
 
     @classmethod
     def of(cls, points: Points, mode: int, items: Array) -> Self:
@@ -43,7 +46,8 @@ class Lanes(NamedTuple):
             tables = points.take32(items.astype(np.intp))
         padded = np.full((2, n_vectors * LANES), -1, np.int32)
         padded[0, places], padded[1, places] = items, np.arange(len(items))
-        return cls(mode, padded[0], padded[1], *tables, points.n_numeric)
+        room = np.zeros((n_vectors * (mode == PREFIX), BUFFER_ROWS + RUN, LANES), "f4")
+        return cls(mode, padded[0], padded[1], *tables, points.n_numeric, room)
 
 
 @inlined
@@ -59,43 +63,37 @@ def start_lanes(
     for vector in range(len(near.states)):
         items = load(lanes.items, (vector * LANES,), LANES)
         values = load(lanes.queries32, (vector, row), LANES)
-        squares = where(items < lanes.n_numeric, values * values, 0)
+        squares = where((items > -1) & (items < lanes.n_numeric), values * values, 0)
         rest = spread(largest, LANES)
         if lanes.mode == ADD:
             rest += squares
         elif lanes.mode == REMOVE:
             rest -= vectors.minimum(squares, largest)
-        start_list(near, vector, items > -1, length + rest)
+        start_list(near, vector, items > -1, length + rest, len(query))
 
 
 @inlined
 def sum_prefixes(
-    table: Array, rows: Array, tree: Tree, lanes: Lanes, query: Array, prefixes: Array
+    table: Array, rows: Array, tree: Tree, lanes: Lanes, query: Array
 ) -> None:
-    """Sum some rows' terms beyond the shared columns, as (vector, row, lane)."""
+    """Sum some rows' terms beyond the shared columns, for each prefix."""
     for i in range(len(rows)):
         total, lane = ZERO, 1
         for j in range(np.uintp(tree.n_shared), np.uintp(len(query))):
             gap = value32(table, rows[i], tree.columns[j]) - query[j]
             total += gap * gap
-            prefixes[np.uintp(lane // LANES), i, np.uintp(lane % LANES)] = total
+            lanes.prefixes[np.uintp(lane // LANES), i, np.uintp(lane % LANES)] = total
             lane += np.intp(j) + 1 == lanes.items[np.uintp(lane)]
 
 
 @inlined
 def measure_lanes(
-    lanes: Lanes,
-    query: Index,
-    factor: np.float32,
-    buffer: Record,
-    count: int,
-    prefixes: Array,
-    near: NearRows,
+    lanes: Lanes, query: Index, buffer: Record, count: int, near: NearRows
 ) -> np.float32:
     """Offer each vector the waiting rows within its limits. Return the new radius."""
 
     def row(vector: int, i: int, mixed: bool) -> Vector:
-        return _distances(lanes, vector, query, buffer, prefixes, np.uintp(i), mixed)
+        return _distances(lanes, vector, query, buffer, np.uintp(i), mixed)
 
     widest = spread(ZERO, LANES)
     for v in range(len(near.states)):
@@ -109,10 +107,7 @@ def measure_lanes(
                 a, b = row(v, i, False), row(v, i + 1, False)
                 run = a, b, row(v, i + 2, False), row(v, i + 3, False)
             rows, n_rows = load(buffer.rows, (1, i), RUN), min(count - i, RUN)
-            limits, i = (
-                offer(near, v, rows, n_rows, run, limits, factor, False),
-                i + RUN,
-            )
+            limits, i = offer(near, v, rows, n_rows, run, limits, False), i + RUN
         store(near.states[v].limits, (), limits)
         widest = vectors.maximum(widest, limits)
     radius: np.float32 = vectors.greatest(widest)
@@ -126,18 +121,12 @@ def _is_one_hot(lanes: Lanes, vector: int) -> Vector:
 
 @inlined
 def _distances(
-    lanes: Lanes,
-    vector: int,
-    query: Index,
-    buffer: Record,
-    prefixes: Array,
-    i: Index,
-    mixed: bool,
+    lanes: Lanes, vector: int, query: Index, buffer: Record, i: Index, mixed: bool
 ) -> Vector:
     """Return a waiting row's distances in a vector, which may mix in one-hot lanes."""
     shared, largest = buffer.shared[1, i], buffer.largest[1, i]
     if lanes.mode == PREFIX:
-        return shared + load(prefixes, (vector, i), LANES)
+        return shared + load(lanes.prefixes, (vector, i), LANES)
     a = load(lanes.train32, (vector, buffer.rows[1, i]), LANES)
     b = load(lanes.queries32, (vector, query), LANES)
     terms = (a - b) * (a - b)

@@ -1,7 +1,7 @@
 """Listing the rows that may be among the nearest, by their float32 distances.
 
 A lane's *limit* lies beyond its k-th distance so far, by more than rounding could
-hide. So the true neighbours are always within it.
+hide: ``limit = factor * distance + margin``. So the true neighbours are within it.
 """
 
 from typing import NamedTuple, Self
@@ -46,7 +46,8 @@ _STATE = np.dtype(
         ("n_duplicates", "i4", LANES),
         ("n_listed", "u8"),
         ("n_within", "u8"),
-        ("padding", "u8", 6),
+        ("factor", "f4"),
+        ("padding", "f4", 11),
     ]
 )
 
@@ -83,16 +84,12 @@ def sum_rounding(n_terms: int) -> np.float32:
 
 
 @inlined
-def limit_factor(n_terms: int) -> np.float32:
-    """Return the factor of ``limit = factor * k-th distance + margin``."""
-    return np.float32(_FACTOR + sum_rounding(n_terms))
-
-
-@inlined
-def start_list(near: NearRows, vector: int, active: Vector, lengths: Vector) -> None:
+def start_list(
+    near: NearRows, vector: int, active: Vector, lengths: Vector, n_terms: int
+) -> None:
     """Empty a list, for queries of these squared lengths. Idle lanes admit nothing."""
     state, start = near.states[vector], where(active, spread(FAR, LANES), -FAR)
-    state.n_listed = 0
+    state.n_listed, state.factor = 0, _FACTOR + sum_rounding(n_terms)
     store(state.n_duplicates, (), spread(np.int32(0), LANES))
     store(state.limits, (), start)
     store(state.margins, (), lengths * _PER_LENGTH + _UNDERFLOW)
@@ -108,7 +105,6 @@ def offer(
     n_rows: int,
     run: Run,
     limits: Vector,
-    factor: np.float32,
     branchless: bool,
 ) -> Vector:
     """List the `n_rows` of a run if one is within the limits. Return the new limits.
@@ -128,7 +124,7 @@ def offer(
         store(near.distances, (vector, entry + i), run[i])
     if near.nearest.shape[1] > 1:
         kth = _merge(near.nearest, vector, run)
-    new = kth * factor + load(state.margins, (), LANES)
+    new = kth * state.factor + load(state.margins, (), LANES)
     return where(new < _UNCLIPPED, minimum(limits, new), limits)
 
 

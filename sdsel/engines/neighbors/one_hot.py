@@ -10,10 +10,12 @@ import threading
 import numpy as np
 
 from sdsel.core.types import Array
-from sdsel.engines.neighbors.points import CLIP, LANES, Points, read_only
+from sdsel.engines.neighbors.points import CLIP, LANES, Points
 
 #: Telling this many levels apart moves a float32 by less than the margins allow.
 _MOST_LEVELS = 512
+#: A block's columns, each row's level, and each level's squared step.
+_Block = tuple[Array, Array, Array]
 
 
 class OneHotBlocks:
@@ -23,7 +25,7 @@ class OneHotBlocks:
         self.points = self._merged = points
         #: Where each column is among the merged points.
         self._places = np.arange(points.n_numeric)
-        self._blocks: list[tuple[Array, Array, Array]] = []
+        self._blocks: list[_Block] = []
         self._seen = np.zeros(points.n_numeric, dtype=bool)
         self._lock = threading.Lock()
 
@@ -31,7 +33,7 @@ class OneHotBlocks:
         """Return points, the columns of `base` in them, and each group's or else -1."""
         if groups.shape[1] == 1 and not self._blocks:
             return self.points, base, groups[:, 0]
-        sizes, leaders = (groups >= 0).sum(axis=1), groups.max(axis=1)
+        sizes, leaders = (groups >= 0).sum(axis=1), groups.max(axis=1, initial=-1)
         with self._lock:
             self._learn(groups[(sizes > 1) & ~self._seen[leaders]])
             points, places = self._merged, self._places
@@ -44,10 +46,8 @@ class OneHotBlocks:
         return points, merged, np.where(whole, items, -1)
 
     def _learn(self, groups: Array) -> None:
-        points, n_known = self.points, len(self._blocks)
-        tables = [points.train, points.queries][
-            : 1 + (points.queries is not points.train)
-        ]
+        (train, queries), n_known = self.points[:2], len(self._blocks)
+        tables = [train] if queries is train else [train, queries]
         for group in groups:
             columns = group[group >= 0]
             if len(columns) <= _MOST_LEVELS and not self._seen[columns].any():
@@ -55,7 +55,7 @@ class OneHotBlocks:
                 if found := _find_levels(np.hstack([X.T[columns] for X in tables])):
                     self._blocks.append((columns, *found))
         if len(self._blocks) > n_known:
-            self._merged, self._places = _merge_blocks(points, self._blocks)
+            self._merged, self._places = _merge_blocks(self.points, self._blocks)
 
 
 def _find_levels(values: Array) -> tuple[Array, Array] | None:
@@ -67,9 +67,7 @@ def _find_levels(values: Array) -> tuple[Array, Array] | None:
     return (hot.argmax(axis=0) + 1) * hot.any(axis=0), np.append(0, (on - off) ** 2)
 
 
-def _merge_blocks(
-    points: Points, blocks: list[tuple[Array, Array, Array]]
-) -> tuple[Points, Array]:
+def _merge_blocks(points: Points, blocks: list[_Block]) -> tuple[Points, Array]:
     """Return points with a column for each block, and where each column went."""
     places = np.arange(points.n_numeric)
     for i, (columns, _, _) in enumerate(blocks):
@@ -84,8 +82,8 @@ def _merge_blocks(
         train[:, j], queries[:, j] = map(_make_distinct(steps).take, sides)
         lane = np.s_[j // LANES, :, j % LANES]
         train32[lane], queries32[lane] = map(_make_distinct(steps32).take, sides)
-    tables = read_only(train), read_only(queries), train32, queries32
-    return Points(*tables, points.scale, n_numeric), places
+    train.flags.writeable = queries.flags.writeable = False
+    return Points(train, queries, train32, queries32, points.scale, n_numeric), places
 
 
 def _make_distinct(steps: Array) -> Array:

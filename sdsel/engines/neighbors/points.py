@@ -48,7 +48,8 @@ class Points(NamedTuple):
         if abs(exponent) > 30:
             # A power of two changes no digit, and keeps squares in range.
             tables, exponent = [np.ldexp(X, -exponent) for X in tables], 0
-        tables = [read_only(X) for X in tables]
+        # Read-only views, as kernels would compile again for writable arrays.
+        tables = [np.broadcast_to(X, X.shape) for X in tables]
         # Medians ignore the outliers that would cost all other rows their precision.
         sample = np.sort(tables[0][:: len(train) // 15 + 1], axis=0)
         centre = sample[len(sample) // 2]
@@ -68,16 +69,11 @@ class Points(NamedTuple):
 
     def take32(self, columns: Array) -> tuple[Array, Array]:
         """Copy some columns of the two float32 tables."""
-        train = _take(self.train32, columns)
-        shared = self.queries32 is self.train32
-        return train, train if shared else _take(self.queries32, columns)
-
-
-def read_only(array: Array) -> Array:
-    """Return a view that cannot be written, so that kernels compile for one type."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
+        tables = [self.train32, self.queries32][: 1 + (self.queries is not self.train)]
+        copies = [_empty_table(table.shape[1], len(columns)) for table in tables]
+        for table, copy in zip(tables, copies, strict=True):
+            _gather(table, columns, copy)
+        return copies[0], copies[-1]
 
 
 @inlined
@@ -103,12 +99,6 @@ def _empty_table(n_rows: int, n_columns: int) -> Array:
     table = aligned((count_blocks(n_columns, LANES), n_rows, LANES))
     table[-1] = 0  # idle lanes must hold numbers too
     return table
-
-
-def _take(table: Array, columns: Array) -> Array:
-    taken = _empty_table(table.shape[1], len(columns))
-    _gather(table, columns, taken)
-    return taken
 
 
 @kernel

@@ -1,8 +1,8 @@
 """Choosing how to search a batch: in a tree, in sorted columns, or by brute force."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -33,8 +33,6 @@ _FEW_COLUMNS = 3
 #: the terms that brute force would add meanwhile.
 _PASS_TERMS, _ROW_TERMS, _QUERY_TERMS = 10_000_000, 3500, 18_000
 
-_Part = TypeVar("_Part")
-
 
 class Router:
     """Answers one request for any batch, with the totals of `Request.new_totals`."""
@@ -45,8 +43,8 @@ class Router:
     def totals(self, batch: Batch, scheduler: Scheduler) -> Array:
         """Add up the votes of each subset."""
         if isinstance(batch, Prefixes):
-            parts = list(_similar_sizes(batch))
-            return _join(self._prefixes, parts, self.request, len(batch), scheduler)
+            seconds = self.request.seconds(len(batch))
+            return _join(self._prefixes, [*_similar_sizes(batch)], seconds, scheduler)
         if isinstance(batch, Subsets):
             return self._unrelated(batch, scheduler)
         parent, added, removed = batch.changes()
@@ -55,10 +53,8 @@ class Router:
         in_lanes = (items >= 0) & (len(base) > _FEW_COLUMNS or not removing)
         if not in_lanes.any():
             return self._unrelated(batch, scheduler)
-        step = _remove if removing else _add
-        found = step(
-            self.request._replace(points=points), base, items[in_lanes], scheduler
-        )
+        request, items = self.request._replace(points=points), items[in_lanes]
+        found = _step(request, base, REMOVE if removing else ADD, items, scheduler)
         if in_lanes.all():
             return found
         totals = self.request.new_totals(len(batch))
@@ -87,65 +83,51 @@ class Router:
             found = search_all_rows(request, self._tiles, table[some], sizes[some])
             totals[..., some], left[some] = found
 
+        def search(siblings: Array, scheduler: Scheduler) -> Array:
+            members = table[siblings, : sizes[siblings[0]]]
+            if len(members) == 1 and members.size > 1:
+                return self._prefixes(Prefixes(members[0], sizes[siblings]), scheduler)
+            return _step(request, members[0, :-1], ADD, members[:, -1], scheduler)
+
         if len(chosen):
-            most = int(TASK_TERMS // terms[chosen].max())
+            most = int(TASK_TERMS // terms[chosen].max()) + 1
             seconds = request.seconds(len(chosen))
-            parts = scheduler.divide(len(chosen), seconds, most=most + 1)
-            (scheduler.quiet() if left.any() else scheduler).map(
-                measure, parts, seconds
-            )
+            own = scheduler.quiet() if left.any() else scheduler
+            own.map(measure, own.divide(len(chosen), seconds, most=most), seconds)
         if len(rest := left.nonzero()[0]):
             runs = np.split(rest, np.flatnonzero(np.diff(stems[rest])) + 1)
-            tables = [table[run, : sizes[run[0]]] for run in runs]
-            totals[..., rest] = _join(
-                self._siblings, tables, request, len(rest), scheduler
-            )
+            seconds = request.seconds(len(rest))
+            totals[..., rest] = _join(search, runs, seconds, scheduler)
         return totals
-
-    def _siblings(self, table: Array, scheduler: Scheduler) -> Array:
-        if len(table) == 1 and table.shape[1] > 1:
-            return self._prefixes(
-                Prefixes(table[0], np.array(table.shape[1:])), scheduler
-            )
-        return _add(self.request, table[0, :-1], table[:, -1], scheduler)
 
     @cached_property
     def _tiles(self) -> Tiles:
         return Tiles.of(self.request)
 
 
-def _add(request: Request, base: Array, items: Array, scheduler: Scheduler) -> Array:
-    count, n_rows = len(items), len(request.rows)
-    if len(base):
-        search = partial(
-            search_tree, request, build_tree(request, base, len(base)), ADD
-        )
-        parts = blocks(count, min(_MOST_LANES, max(_MOST_CELLS // n_rows, 2 * LANES)))
-        return _join(search, [items[part] for part in parts], request, count, scheduler)
-    seconds = request.seconds(count)
-    parts = scheduler.divide(count, seconds, most=_SORTED_CELLS // n_rows + 1)
-    columns = [items[part] for part in parts]
-    found = scheduler.map(partial(search_single_columns, request), columns, seconds)
-    return np.concatenate(found, axis=-1)
-
-
-def _remove(request: Request, base: Array, items: Array, scheduler: Scheduler) -> Array:
-    tree = build_tree(request, base, len(base))
-    return search_tree(request, tree, REMOVE, items, scheduler)
+def _step(
+    request: Request, base: Array, mode: int, items: Array, scheduler: Scheduler
+) -> Array:
+    """Add each of some columns to `base`, or remove each from it."""
+    count, n_rows, seconds = len(items), len(request.rows), request.seconds(len(items))
+    if not len(base):
+        parts = scheduler.divide(count, seconds, most=_SORTED_CELLS // n_rows + 1)
+        sort = partial(search_single_columns, request)
+        found = scheduler.map(sort, [items[part] for part in parts], seconds)
+        return np.concatenate(found, axis=-1)
+    search = partial(search_tree, request, build_tree(request, base, len(base)), mode)
+    most = min(_MOST_LANES, max(_MOST_CELLS // n_rows, 2 * LANES))
+    parts = blocks(count, most if mode == ADD else count)
+    return _join(search, [items[part] for part in parts], seconds, scheduler)
 
 
 def _join(
-    search: Callable[[_Part, Scheduler], Array],
-    parts: Sequence[_Part],
-    request: Request,
-    n_subsets: int,
-    scheduler: Scheduler,
+    search: Callable[..., Array], parts: list[Any], seconds: float, scheduler: Scheduler
 ) -> Array:
-    """Search the parts of a batch, on as many threads as help."""
+    """Call ``search(part, scheduler)`` for each part, on threads if that helps."""
     if len(parts) == 1:
         return search(parts[0], scheduler)
-    quiet, seconds = scheduler.quiet(), request.seconds(n_subsets)
-    found = scheduler.map(lambda part: search(part, quiet), parts, seconds)
+    found = scheduler.map(partial(search, scheduler=scheduler.quiet()), parts, seconds)
     return np.concatenate(found, axis=-1)
 
 

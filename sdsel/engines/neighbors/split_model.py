@@ -41,24 +41,15 @@ class NeighborsModel:
         return all_ok(np.divide(totals.T, self._unit, order="C"))
 
     def _router(self, majority: bool, truth: Array | None = None) -> Router:
-        split, counting = self.split, truth is not None
+        split, points, counting = self.split, self.one_hot.points, truth is not None
         if (majority, counting) not in self._routers:
             queries = np.empty(len(split.validation), QUERY)
             queries["row"], queries["place"] = split.validation, np.arange(len(queries))
             if truth is None:  # it is then a guess at the winner, or a row's own class
                 truth = split.truth.take(split.validation, mode="clip")
             queries["truth"] = truth
-            request = Request(
-                self.one_hot.points,
-                split.train.astype(np.uint64),
-                queries,
-                split.truth.astype(np.int32),
-                self.n_classes,
-                self.k,
-                split.leave_one_out,
-                majority,
-                counting,
-                self._unit,
-            )
+            rows, labels = split.train.astype(np.uint64), split.truth.astype(np.int32)
+            rules = self.n_classes, self.k, split.leave_one_out, majority, counting
+            request = Request(points, rows, queries, labels, *rules, self._unit)
             self._routers[majority, counting] = Router(request, self.one_hot)
         return self._routers[majority, counting]

@@ -18,7 +18,7 @@ from sdsel.engines.neighbors.lanes import (
     start_lanes,
     sum_prefixes,
 )
-from sdsel.engines.neighbors.near_rows import RUN, NearRows, limit_factor
+from sdsel.engines.neighbors.near_rows import NearRows
 from sdsel.engines.neighbors.points import FAR, LANES, POSITIONS, ZERO, Index, Record
 from sdsel.engines.neighbors.voting import VOTER, Request, Votes
 from sdsel.engines.scheduler import Scheduler
@@ -41,10 +41,9 @@ class _Workspace(NamedTuple):
     lists: duplicates.SortedRows
     #: The voters from duplicate leaves, (lane, voter).
     found: Array
-    #: Room for the query's values, for `next_leaf`, for prefixes and for waiting rows.
+    #: Room for the query's values, for `next_leaf` and for waiting rows.
     query: Array
     gaps: Array
-    prefixes: Array
     buffer: Record
 
 
@@ -56,10 +55,9 @@ def _allocate(
     found = np.empty((len(lanes.items), lists.voters.shape[1]), VOTER)
     n_blocks = 1 + len(tree.boxes) - count_blocks(len(tree.leaves), BRANCH)
     query, gaps = np.empty(len(tree.columns), np.float32), aligned((n_blocks, BRANCH))
-    shape = n_vectors * (lanes.mode == PREFIX), pruning.BUFFER_ROWS + RUN, LANES
-    prefixes, buffer = np.zeros(shape, np.float32), aligned((1,), pruning.BUFFER)
-    room = found, query, gaps, prefixes, buffer[0]
-    return _Workspace(tree, lanes, near, votes, lists, *room)
+    lanes = lanes._replace(prefixes=lanes.prefixes.copy())
+    buffer = aligned((1,), pruning.BUFFER)[0]
+    return _Workspace(tree, lanes, near, votes, lists, found, query, gaps, buffer)
 
 
 def search_tree(
@@ -111,12 +109,13 @@ def _list_near_rows(work: _Workspace, position: int, guess: np.float32) -> np.fl
     The sooner the nearest rows come, the fewer others pass. So a first round takes
     the rows within a `guess` at the radius, and a second one any that are left.
     """
-    tree, lanes, near, votes, _, _, query, gaps, prefixes, buffer = work
+    tree, lanes, near, votes, _, _, query, gaps, buffer = work
     row, request = tree.queries[np.uintp(position)].row, votes.request
     own = np.intp(row) if request.leave_one_out else -1
-    removing, factor = lanes.mode == REMOVE, limit_factor(len(tree.columns))
+    removing = lanes.mode == REMOVE
     enough = len(near.states) * max(request.k, _ROWS_PER_VECTOR)
     start_lanes(request.points, tree, lanes, row, query, near)
+    factor = near.states[0].factor
     low, high, radius, count, leaf = ZERO, guess, FAR, 0, -1
     while low < radius:
         bound = min(high, radius)
@@ -141,8 +140,8 @@ def _list_near_rows(work: _Workspace, position: int, guess: np.float32) -> np.fl
             pruning.sort_rows(buffer, count)
             if lanes.mode == PREFIX:
                 rows = buffer.rows[1, :count]
-                sum_prefixes(request.points.train32, rows, tree, lanes, query, prefixes)
-            radius = measure_lanes(lanes, row, factor, buffer, count, prefixes, near)
+                sum_prefixes(request.points.train32, rows, tree, lanes, query)
+            radius = measure_lanes(lanes, row, buffer, count, near)
             count = 0
     return radius
 
@@ -178,8 +177,8 @@ def _search_duplicate_leaf(work: _Workspace, leaf: int, position: int) -> None:
         right = duplicates.bisect(voters, value)
         count, limit = duplicates.walk(voters, right, target, limit, k, found)
         state.n_duplicates[place] += count
-        limit = np.float32(limit * points.scale) * limit_factor(len(tree.columns))
-        state.limits[place] = min(state.limits[place], limit + state.margins[place])
+        limit = np.float32(limit * points.scale) * state.factor + state.margins[place]
+        state.limits[place] = min(state.limits[place], limit)
 
 
 @inlined

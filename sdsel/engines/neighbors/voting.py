@@ -71,8 +71,8 @@ class Votes(NamedTuple):
 
     @classmethod
     def allocate(cls, request: Request, totals: Array) -> Self:
-        """Make room for every row to vote, and for one write beyond them."""
-        voters, smallest = np.empty(len(request.rows) + 1, VOTER), np.empty(request.k)
+        """Make room for every row to vote."""
+        voters, smallest = np.empty(len(request.rows), VOTER), np.empty(request.k)
         by_class = np.zeros(request.n_classes, np.int64)
         return cls(request, totals, voters, smallest, by_class, np.zeros(N_SUMS, SUM))
 
