@@ -1,5 +1,7 @@
 """Sphinx settings."""
 
+from pathlib import Path
+
 import sdsel
 
 project = "sdsel"
@@ -22,3 +24,5 @@ numpydoc_show_class_members = False
 plot_formats = [("png", 110)]
 plot_html_show_formats = plot_html_show_source_link = False
 plot_include_source = True
+# The examples read files as they would from the root of a clone.
+plot_working_directory = str(Path(__file__).parents[1])

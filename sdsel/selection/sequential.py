@@ -231,7 +231,7 @@ class ForwardSelector(StepwiseSelector):
     >>> X, y = load_wine(return_X_y=True)
     >>> selector = ForwardSelector(random_state=0).fit(X, y)
     >>> selector.summary()
-    'ForwardSelector 13 -> 5 features, 1-NN error 0.042'
+    'ForwardSelector 13 -> 8 features, 1-NN error 0.009 on validation rows'
     """
 
     def __init__(
@@ -379,7 +379,7 @@ class BackwardSelector(StepwiseSelector):
     >>> from sdsel import BackwardSelector
     >>> X, y = load_wine(return_X_y=True)
     >>> BackwardSelector(random_state=0).fit(X, y).summary()
-    'BackwardSelector 13 -> 6 features, 1-NN error 0.037'
+    'BackwardSelector 13 -> 8 features, 1-NN error 0.009 on validation rows'
     """
 
     def _search(self, objective: Objective, space: Space, start: Array) -> Search:
@@ -494,7 +494,7 @@ class SequentialFloatingSelector(StepwiseSelector):
     >>> from sdsel import SequentialFloatingSelector
     >>> X, y = load_wine(return_X_y=True)
     >>> SequentialFloatingSelector(random_state=0).fit(X, y).summary()
-    'SequentialFloatingSelector 13 -> 6 features, 1-NN error 0.037'
+    'SequentialFloatingSelector 13 -> 8 features, 1-NN error 0.009 on validation rows'
     """
 
     def __init__(

@@ -102,7 +102,7 @@ class RandomSelector(SearchingSelector):
     >>> from sdsel import RandomSelector
     >>> X, y = load_wine(return_X_y=True)
     >>> RandomSelector(random_state=0).fit(X, y).summary()
-    'RandomSelector 13 -> 5 features, 1-NN error 0.045'
+    'RandomSelector 13 -> 8 features, 1-NN error 0.014 on validation rows'
     """
 
     def __init__(
@@ -245,7 +245,7 @@ class FloatingSelector(SearchingSelector):
     >>> from sdsel import FloatingSelector
     >>> X, y = load_wine(return_X_y=True)
     >>> FloatingSelector(random_state=0).fit(X, y).summary()
-    'FloatingSelector 13 -> 6 features, 1-NN error 0.037'
+    'FloatingSelector 13 -> 8 features, 1-NN error 0.009 on validation rows'
     """
 
     def __init__(
@@ -411,7 +411,7 @@ class GeneticSelector(SearchingSelector):
     >>> from sdsel import GeneticSelector
     >>> X, y = load_wine(return_X_y=True)
     >>> GeneticSelector(random_state=0).fit(X, y).summary()
-    'GeneticSelector 13 -> 6 features, 1-NN error 0.037'
+    'GeneticSelector 13 -> 9 features, 1-NN error 0.009 on validation rows'
     """
 
     def __init__(

@@ -160,8 +160,9 @@ def test_the_first_column_does_not_win_where_all_predict_one_class(cls, engine):
     selector = make(cls, LogisticRegression(), n_features_to_select=2, engine=engine)
     assert chosen(selector.set_params(cv=2).fit(X, y)) == ["b", "d"]
     assert selector.history_["score"][0] == 0.5
+    selector.set_params(scoring="balanced_accuracy", n_features_to_select=1)
     with pytest.warns(UserWarning, match="no better than a constant"):
-        assert "a" in chosen(selector.set_params(scoring="balanced_accuracy").fit(X, y))
+        assert chosen(selector.fit(X, y)) == ["a"]
 
 
 def oversampled(seed):
