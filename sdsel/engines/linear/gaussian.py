@@ -87,7 +87,9 @@ class NaiveBayes(LinearClassifier):
         )
         joint = outputs + (self.log_prior - logs.sum(axis=1) / 2)[:, None, None]
         highest = joint.max(axis=1, keepdims=True)
-        others = np.exp(joint - highest).sum(axis=1, keepdims=True) - 1
+        below = joint < highest
+        others = (np.exp(joint - highest) * below).sum(axis=1, keepdims=True)
+        others += len(self.labels) - 1 - below.sum(axis=1, keepdims=True)
         joint -= highest + np.log1p(others)
         return Predictions(self.for_every_class(np.exp(joint, out=joint)), status)
 

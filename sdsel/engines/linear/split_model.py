@@ -28,6 +28,8 @@ from sdsel.engines.supported import Unsupported
 
 #: From this many validation rows on, threads share the rows and not the subsets.
 _MANY_ROWS = 512
+#: Subsets of this size are solved sooner than they are sorted.
+_FEW_COLUMNS = 8
 #: If the data's variance is under this share of a penalty, all outputs look tied.
 FAINT = 1e-5
 
@@ -171,6 +173,15 @@ class LinearModel:
 
     def _answer(self, batch: Batch, request: Request) -> Predictions:
         table = batch.table()
+        if isinstance(batch, Subsets) and table.shape[1] > _FEW_COLUMNS:
+            table, order = _share_starts(table)
+            sorted_ = self._answer_in_order(Subsets(NOTHING, table), table, request)
+            return Predictions(*(each[order.argsort()] for each in sorted_))
+        return self._answer_in_order(batch, table, request)
+
+    def _answer_in_order(
+        self, batch: Batch, table: Array, request: Request
+    ) -> Predictions:
         ridges, n_grams = self.ridges(table), self.count_grams(table.shape[1])
         solver = self.solver_for(batch, table)
         again = request.response != SQUARES and self.has_second_way(table.shape[1])
@@ -291,6 +302,14 @@ def _solve(
     )
     fields = zip(*conditions, strict=True)
     return np.concatenate(values), Condition(*map(np.concatenate, fields))
+
+
+def _share_starts(table: Array) -> tuple[Array, Array]:
+    """Put the commonest columns first, and sort the subsets, so that many start alike."""
+    columns = np.append(np.argsort(-np.bincount(table[table >= 0]), kind="stable"), -1)
+    ranks = np.sort(np.argsort(columns).take(table + 1), axis=1)
+    order = np.lexsort(ranks.T[::-1])
+    return columns.take(ranks[order]), order
 
 
 def _join(parts: list[Predictions]) -> Predictions:
