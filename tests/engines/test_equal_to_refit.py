@@ -24,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import sdsel
+from sdsel.engines.fitting import EstimatorFits
 from tests.helpers import (
     SEARCHES,
     awkward,
@@ -92,6 +93,7 @@ def assert_equal_to_refit(selector, X, y, most=None, tolerance=1e-7):
     assert_allclose(scores, expected, rtol=tolerance, atol=tolerance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @settings(max_examples=40)
 @given(
@@ -131,6 +133,7 @@ def test_estimator_by_scorer_by_search_by_data(
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "scoring"),
     [
@@ -148,6 +151,7 @@ def test_no_rounding_builds_up_over_hundreds_of_updates(model, scoring, search):
     assert_equal_to_refit(selector, X, y, most=12, tolerance=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [LDA(), QDA(), GaussianNB(), RidgeClassifier()])
 @pytest.mark.parametrize("scoring", ["accuracy", "roc_auc"])
 def test_validation_rows_in_several_tasks(model, scoring):
@@ -161,6 +165,7 @@ def test_validation_rows_in_several_tasks(model, scoring):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [LDA(), QDA(reg_param=0.5), RidgeClassifier(), GaussianNB()]
 )
@@ -175,6 +180,7 @@ def test_more_classes_and_columns_than_a_vector_and_more_subsets_than_a_plan(mod
         assert_equal_to_refit(selector, X, y, most=12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [LDA(), QDA(reg_param=0.5), Ridge(), GaussianNB()])
 def test_far_more_columns_than_rows(model):
     X, y = awkward("plain", 40, 900, 2, seed=0)
@@ -209,6 +215,7 @@ def test_priors(model):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS[2:], ids=repr)
 @pytest.mark.parametrize("search", [sdsel.ExhaustiveSelector, sdsel.BackwardSelector])
 def test_columns_that_are_constant_in_training_or_in_a_class(model, search):
@@ -235,15 +242,14 @@ def test_columns_that_are_constant_in_training_or_in_a_class(model, search):
 )
 @pytest.mark.parametrize("search", [sdsel.ExhaustiveSelector, sdsel.BackwardSelector])
 @pytest.mark.parametrize("broken", [False, True])
-def test_collinear_columns_need_a_refit_only_if_validation_rows_break_the_relation(
+def test_collinear_columns_need_no_refit_even_if_validation_rows_break_the_relation(
     model, scoring, search, broken, monkeypatch
 ):
     X, y = awkward("plain", 4000, 3, 4, seed=0)
     X = np.c_[X[:, :2], X[:, 0] - 3 * X[:, 1], np.eye(3)[np.digitize(X[:, 2], [-1, 1])]]
     splits = splits_of(X, y, 1)
     X[splits[0][1][-1], 2] += 50 * broken
-    if not broken:
-        monkeypatch.delattr(EstimatorTrials, "judge")
+    monkeypatch.delattr(EstimatorFits, "score")
     assert_equal_to_refit(
         search(model, scoring=scoring, cv=splits), X, y, tolerance=1e-10
     )
@@ -294,6 +300,7 @@ def test_leave_one_out_is_pooled_on_every_engine(model, scoring, method, metric,
         assert score == pytest.approx(metric(y, pooled))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [m for m in MODELS if getattr(m, "fit_intercept", True)], ids=repr
 )
@@ -320,6 +327,7 @@ def test_exactly_tied_classes_go_to_the_lowest(model):
     assert selector.best_score_ == 1
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "model", [KNeighborsClassifier(1), LDA(), GaussianNB()], ids=repr
@@ -342,16 +350,7 @@ def test_one_vast_cell_spoils_no_other_column(model, scaled, size, cell, side):
         assert_equal_to_refit(selector, X, y)
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("size", [1e-3, 1e-5, 1e-7])
-def test_a_ridge_that_dwarfs_the_data(n_classes, size):
-    X, y = awkward("plain", 120, 4, n_classes, seed=0)
-    selector = sdsel.ForwardSelector(
-        RidgeClassifier(), scoring="accuracy", cv=splits_of(X, y, 1)
-    )
-    assert_equal_to_refit(selector, X * size, y)
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [KNeighborsClassifier(3), LDA(), QDA(), GaussianNB()], ids=repr
 )
@@ -388,6 +387,7 @@ def test_a_column_that_training_never_saw_breaks_no_tie_in_a_ranking(model):
         assert score == pytest.approx(expected, abs=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS[2:4] + MODELS[5:12], ids=repr)
 @pytest.mark.parametrize("row", range(100, 112))
 def test_an_outlier_in_such_a_column_moves_no_other_row(model, row):

@@ -207,7 +207,7 @@ def test_one_hot_blocks(model, unseen, monkeypatch):
     if unseen:
         X[-3:, :3] = 0
     elif getattr(model, "fit_intercept", True):
-        monkeypatch.setattr(TruncatingModel, "second_way", None)
+        monkeypatch.setattr(TruncatingModel, "solve_by_svd", None)
     base = groups[:5][groups[:5] >= 0]
     batches = [GroupAdditions(base, groups[5:]), GroupRemovals(base, groups[:5])]
     assert_responses(model, split_of(X, target_for(model, y), 600), batches, 1e-8)

@@ -78,9 +78,10 @@ class Model(NamedTuple):
 class Rows(NamedTuple):
     """The rows to predict, and how outputs become predictions."""
 
-    #: (chunk, column, row), and the means to subtract, (covariance, column).
+    #: (chunk, column, row).
     chunks: Array
-    count: int
+    n_rows: int
+    #: What to subtract from them, (covariance, column).
     means: Array
     #: Each column's standard deviation in training, against which noise is judged.
     spreads: Array
@@ -188,7 +189,7 @@ class Results(NamedTuple):
     """What running a plan gives."""
 
     response: int
-    #: The true classes, for `COUNTS`.
+    #: The true classes, for `COUNTS`, with any numbers to fill the last chunk.
     codes: Array
     #: One of these is empty. The other is (subset, output, row), where the response
     #: has no other shape.

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sdsel.core.linalg import centre_in_place, nearest_to_zero, sums_of_squares
+from sdsel.core.linalg import Mean, centre_in_place, nearest_to_zero, sums_of_squares
 from sdsel.engines.engine import SplitData
 
 
@@ -28,8 +28,9 @@ class ClassMoments:
         self.by_class = [self.residuals[part] for part in parts]
         shares = [None if weights is None else weights[rows[part]] for part in parts]
         means = np.array(list(map(centre_in_place, self.by_class, shares)))
-        self.origin = nearest_to_zero(means.sum(axis=1))
-        self.means = means[:, 0] - self.origin + means[:, 1]
+        origin = nearest_to_zero(means.sum(axis=1))
+        self.origin = Mean(origin, np.zeros_like(origin))
+        self.means = means[:, 0] - origin + means[:, 1]
         #: Each class's number of rows, or its total weight.
         self.counts = np.bincount(
             split.truth[rows], None if weights is None else weights[rows]

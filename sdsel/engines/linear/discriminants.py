@@ -21,12 +21,7 @@ _FEW_CLASSES = 32
 class Discriminant(LinearClassifier):
     """A classifier whose outputs are log-probabilities, up to a term for each row."""
 
-    split: SplitData
-    origin: Array
     decision_function = LinearClassifier.differences
-
-    def validation(self) -> Array:
-        return np.asarray(self.split.X_val - self.origin)
 
     def predict_proba(self, batch: Batch, scheduler: Scheduler) -> Predictions:
         """Return the softmax of the outputs."""
@@ -43,27 +38,23 @@ class LinearDiscriminant(Discriminant, TruncatingModel):
 
     def __init__(self, engine: Engine, split: SplitData) -> None:
         classes = ClassMoments(split, engine.model.priors)
-        n_rows, self.mean = len(split.train), classes.priors @ classes.means
-        self.split, self.origin = split, classes.origin
+        n_rows, middle = len(split.train), classes.priors @ classes.means
+        self.split, self.mean = split, classes.origin._replace(offset=middle)
         self.priors, self.varying = classes.priors, ~classes.constant
         self.skips_dependent = bool(engine.model.tol >= 1e-5)
         self.floor = 2 * engine.model.tol**2
-        self.residuals = classes.residuals
-        self.residuals /= np.sqrt(n_rows)
-        self.targets = classes.means - self.mean
+        self.targets = classes.means - middle
+        classes.residuals /= np.sqrt(n_rows)
         super().__init__(
             engine,
             intercepts=np.log(classes.priors),
             labels=classes.labels,
             # The solver ignores a constant column, as we do with any variance for it.
             variances=(classes.scatters.sum(axis=0) / n_rows + classes.constant)[None],
-            residuals=[self.residuals],
+            residuals=[classes.residuals],
             targets=self.targets,
             ignored=np.flatnonzero(classes.constant),
         )
-
-    def validation(self) -> Array:
-        return np.asarray(super().validation() - self.mean)
 
     def count_grams(self, size: int) -> int:
         n_classes = len(self.priors)
@@ -82,10 +73,8 @@ class LinearDiscriminant(Discriminant, TruncatingModel):
         return status
 
     def pseudo_inverse(self) -> PseudoInverse:
-        rows, targets = (
-            self._standardise(self.residuals),
-            self._standardise(self.targets),
-        )
+        residuals = ClassMoments(self.split).residuals / np.sqrt(len(self.split.train))
+        rows, targets = self._standardise(residuals), self._standardise(self.targets)
         return PseudoInverse(rows, targets, self.estimator.tol, relative=False)
 
     def scaled_validation(self) -> Array:
@@ -159,7 +148,7 @@ class QuadraticDiscriminant(Discriminant):
             engine.model.reg_param,
         )
         factors = (1 - shrink) / classes.counts
-        self.split, self.origin = split, classes.origin
+        self.split, self.mean = split, classes.origin
         self.fewest_rows = classes.counts.min()
         self.spreads = classes.shares @ (classes.scatters / classes.counts[:, None])
         super().__init__(

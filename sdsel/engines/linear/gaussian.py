@@ -47,7 +47,7 @@ class NaiveBayes(LinearClassifier):
 
     def __init__(self, engine: Engine, split: SplitData) -> None:
         classes = ClassMoments(split, engine.model.priors)
-        self.split, self.origin = split, classes.origin
+        self.split, self.mean = split, classes.origin
         within = classes.scatters / classes.counts[:, None]
         between_classes = (classes.means - classes.shares @ classes.means) ** 2
         total = classes.shares @ (within + between_classes)
@@ -66,9 +66,6 @@ class NaiveBayes(LinearClassifier):
             variances=within,
             means=classes.means,
         )
-
-    def validation(self) -> Array:
-        return np.asarray(self.split.X_val - self.origin)
 
     def ridges(self, table: Array) -> Array:
         return over_subsets(np.maximum, self.smoothing, table)
@@ -107,7 +104,7 @@ class CentroidDistances(Discriminant):
         intercepts: Array,
         variances: Array,
     ) -> None:
-        self.split, self.origin, self.varying = split, classes.origin, ~classes.constant
+        self.split, self.mean, self.varying = split, classes.origin, ~classes.constant
         super().__init__(
             engine,
             intercepts=intercepts,

@@ -41,9 +41,7 @@ _MOST_FOLDS = 20
 class LeastSquares(LinearModel):
     """The normal equations, with a penalty of ``alpha`` if the estimator has one."""
 
-    split: SplitData
-    #: The training rows' mean, or 0 with no intercept, and their squares around it.
-    mean: Mean
+    #: The training rows' sums of squares around `mean`, which is 0 with no intercept.
     squares: Array
 
     def centre(self, rows: Array, weights: Array | None, *, intercept: bool) -> Array:
@@ -62,9 +60,6 @@ class LeastSquares(LinearModel):
         # An empty column gets no weight, whatever variance we give it.
         variances = np.where(squares, squares, squares.max() or 1.0)
         return {"variances": variances[None], "ignored": np.flatnonzero(squares == 0)}
-
-    def validation(self) -> Array:
-        return self.mean.subtract_from(self.split.X_val)
 
     def ridges(self, table: Array) -> Array:
         return np.full(len(table), float(getattr(self.estimator, "alpha", 0)))

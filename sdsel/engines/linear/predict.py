@@ -36,7 +36,7 @@ def predict(
     of the others in these rows too, and no removal cancelled most of them.
     """
     for chunk in range(first, last):
-        real = load(LANES, (), WIDTH) < rows.count - chunk * WIDTH
+        real = load(LANES, (), WIDTH) < rows.n_rows - chunk * WIDTH
         for low in range(0, len(rows.intercepts), OUTPUT_BLOCK):
             n, spoilt_from = min(OUTPUT_BLOCK, len(rows.intercepts) - low), _NOWHERE
             for k in range(n):
@@ -118,10 +118,10 @@ def _classify(
     elif out.response == LABELS:
         store(out.integers, (subset, 0, chunk * WIDTH), winners)
     else:
-        for i in range(min(rows.count - chunk * WIDTH, WIDTH)):
-            winner = work.winners[slot, np.uintp(i)]
-            right = winner == out.codes[np.uintp(chunk * WIDTH + i)]
-            out.integers[subset, np.uintp(right), np.uintp(winner)] += 1
+        right = bits(winners == load(out.codes, (chunk * WIDTH,), WIDTH))
+        counts, classes = out.integers[subset], work.winners[slot]
+        for i in range(min(rows.n_rows - chunk * WIDTH, WIDTH)):
+            counts[np.uintp(right >> i & 1), np.uintp(classes[i])] += 1
 
 
 @inlined

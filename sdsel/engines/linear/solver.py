@@ -29,7 +29,9 @@ from sdsel.engines.linear.arrays import (
 from sdsel.engines.scheduler import Scheduler
 
 #: About how long the kernels take for one multiplication.
-SECONDS_PER_PRODUCT = 4e-11
+_SECONDS_PER_PRODUCT = 4e-11
+#: From this many validation rows on, threads share the rows and not the subsets.
+_MANY_ROWS = 512
 _NO_INTEGERS, _NO_FLOATS = np.empty((0, 0, 0), dtype=np.intp), np.empty((0, 0, 0))
 
 
@@ -97,12 +99,24 @@ class Solver:
         self, table: Array, ridges: Array, n_grams: int, request: Request
     ) -> tuple[Array, Condition]:
         """Answer a request for a padded table of subsets."""
-        condition = Condition.allocate(len(table), n_grams)
-        values = request.allocate(len(table))
-        for plan, count in self._plans(table, ridges, condition):
-            part = request.part(count / len(table))
-            _run(plan, table.shape[1], part, values, condition)
-        return values, condition
+        (count, size), n_rows, scheduler = (
+            table.shape,
+            request.rows.n_rows,
+            request.scheduler,
+        )
+        # Each thread's share of the subsets factorises their start again.
+        if n_rows >= _MANY_ROWS or count <= 2 * size or not scheduler.threads.idle:
+            return self._solve(table, ridges, n_grams, request)
+        products = count * (n_rows + 4 * size) * (size + 8 * self._n_outputs)
+        seconds, quiet = products * _SECONDS_PER_PRODUCT, request.part(0)
+        answers = scheduler.map(
+            lambda part: self._solve(table[part], ridges[part], n_grams, quiet),
+            scheduler.divide(count, seconds),
+            seconds,
+        )
+        values, conditions = zip(*answers, strict=True)
+        fields = zip(*conditions, strict=True)
+        return np.concatenate(values), Condition(*map(np.concatenate, fields))
 
     def solve_removals(
         self, base: Array, removed: Array, ridge: Array, n_grams: int, request: Request
@@ -118,7 +132,9 @@ class Solver:
         plan = Plan.allocate(factor, self._n_outputs, n_terms)
         plan_subsets(self.model, np.array([base]), ridge, 0, factor, plan, whole)
         if whole.inflation[0] < MOST_INFLATION:
-            plan_removals(self.model, positions(base, removed), factor, plan, condition)
+            plan_removals(
+                self.model, _positions(base, removed), factor, plan, condition
+            )
             _run(plan, len(base) + removed.shape[1], request, values, condition)
         return values, condition
 
@@ -128,6 +144,16 @@ class Solver:
         for _ in self._plans(table, np.full(len(table), ridge), condition):
             pass
         return condition.breakdown
+
+    def _solve(
+        self, table: Array, ridges: Array, n_grams: int, request: Request
+    ) -> tuple[Array, Condition]:
+        condition = Condition.allocate(len(table), n_grams)
+        values = request.allocate(len(table))
+        for plan, count in self._plans(table, ridges, condition):
+            part = request.part(count / len(table))
+            _run(plan, table.shape[1], part, values, condition)
+        return values, condition
 
     def _plans(
         self, table: Array, ridges: Array, condition: Condition
@@ -155,7 +181,7 @@ def is_narrow(n_columns: int, n_rows: int) -> bool:
     return n_columns <= max(4 * n_rows, 512)
 
 
-def positions(base: Array, columns: Array) -> Array:
+def _positions(base: Array, columns: Array) -> Array:
     """Return where some columns stand in `base`. Padding stays -1."""
     lookup = np.full(base.max() + 2, -1)
     lookup[base] = np.arange(len(base))
@@ -178,16 +204,16 @@ def _run(
 
     def run(part: slice) -> None:
         own = np.zeros_like(values) if response == COUNTS else values
-        whole = response in (COUNTS, LABELS)
-        arrays = (own, _NO_FLOATS) if whole else (_NO_INTEGERS, own)
-        out = Results(response, codes, *arrays, condition.inflation)
+        integers, floats = (own, _NO_FLOATS) if whole else (_NO_INTEGERS, own)
+        out = Results(response, codes, integers, floats, condition.inflation)
         work = Workspace.allocate(rows, deepest, len(values))
         predict(rows, plan, part.start, part.stop, work, out)
         if response == COUNTS:
             with adding:
                 np.add(values, own, out=values)
 
-    adding, (n_steps, n_weights) = Lock(), plan.used.tolist()
+    whole, adding = response in (COUNTS, LABELS), Lock()
+    n_steps, n_weights = plan.used.tolist()
     per_row = n_weights + 8 * n_steps * len(rows.intercepts)
-    seconds = rows.count * per_row * SECONDS_PER_PRODUCT
+    seconds = rows.n_rows * per_row * _SECONDS_PER_PRODUCT
     scheduler.map(run, scheduler.divide(len(rows.chunks), seconds), seconds)

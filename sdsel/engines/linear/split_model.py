@@ -7,14 +7,15 @@ import numpy as np
 
 from sdsel.core.batches import NOTHING, Batch, GroupRemovals, Removals, Subsets
 from sdsel.core.limits import blocks
+from sdsel.core.linalg import Mean
 from sdsel.core.types import Array
-from sdsel.engines.engine import Engine, Outline, Predictions, Status
+from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
 from sdsel.engines.linear.arrays import (
     COUNTS,
     DIFFERENCE,
     LABELS,
+    LANES,
     MOST_INFLATION,
-    SQUARES,
     WIDTH,
     WORK_CELLS,
     Condition,
@@ -22,12 +23,10 @@ from sdsel.engines.linear.arrays import (
     Rows,
     in_chunks,
 )
-from sdsel.engines.linear.solver import SECONDS_PER_PRODUCT, Request, Solver
+from sdsel.engines.linear.solver import Request, Solver
 from sdsel.engines.scheduler import Scheduler
 from sdsel.engines.supported import Unsupported
 
-#: From this many validation rows on, threads share the rows and not the subsets.
-_MANY_ROWS = 512
 #: Subsets of this size are solved sooner than they are sorted.
 _FEW_COLUMNS = 8
 #: If the data's variance is under this share of a penalty, all outputs look tied.
@@ -37,7 +36,8 @@ FAINT = 1e-5
 class LinearModel:
     """One split's model, which adds a term per whitened column.
 
-    A subclass describes its estimator to this constructor, and overrides `ridges` and
+    A subclass sets `split` and `mean`, describes its estimator to this constructor,
+    and overrides `ridges` and
     `status` where the estimator has rules of its own.
 
     Parameters
@@ -60,6 +60,9 @@ class LinearModel:
         The columns that add nothing to any output.
     """
 
+    split: SplitData
+    #: The point from which the training rows were measured.
+    mean: Mean
     bias: ClassVar[float] = 0.0
     #: As in `Rows` and `Model`.
     magnitude, tie, target_scale, skips_dependent = 1.0, 1e-12, 1.0, False
@@ -97,7 +100,8 @@ class LinearModel:
 
     def validation(self) -> Array:
         """Return the rows to predict, measured from where the training rows were."""
-        raise NotImplementedError
+        split = self.split
+        return self.mean.subtract_from(split.validation_table.take(split.validation, 0))
 
     def ridges(self, table: Array) -> Array:
         """Return what each subset adds to its variances."""
@@ -111,12 +115,9 @@ class LinearModel:
         """Say for each subset whether the estimator would give these outputs."""
         return (condition.inflation >= MOST_INFLATION).astype(np.int8)
 
-    def has_second_way(self, size: int) -> bool:
-        """Tell whether `second_way` can take subsets of some size."""
-        return False
-
-    def second_way(self, batch: Batch, request: Request, out: Predictions) -> None:
-        """Answer for as many as possible of the subsets that were to be refitted."""
+    def factorises_afresh(self, size: int) -> bool:
+        """Tell whether to do so for the removals that downdating cannot answer."""
+        return True
 
     @cached_property
     def rows(self) -> Rows:
@@ -127,7 +128,7 @@ class LinearModel:
         """Lay out some rows for the kernels."""
         return Rows(
             chunks=in_chunks(X),
-            count=len(X),
+            n_rows=len(X),
             means=self.means,
             spreads=np.sqrt(self.variances[0] / self.variance_scale),
             intercepts=self.intercepts,
@@ -140,11 +141,11 @@ class LinearModel:
     def by_row(self, response: int, batch: Batch, scheduler: Scheduler) -> Predictions:
         """Return a response as (subset, output, row)."""
         values, status = self.answer(batch, Request(response, self.rows, scheduler))
-        if self.n_classes and response != LABELS and is_removal(batch):
+        if self.n_classes and response != LABELS and _is_removal(batch):
             from sdsel.engines.linear.equal_rows import tie_equal_rows
 
             tie_equal_rows(values, self._hashes, batch.base, batch.changes().removed)
-        return Predictions(values[..., : self.rows.count], status)
+        return Predictions(values[..., : self.rows.n_rows], status)
 
     def answer(self, batch: Batch, request: Request) -> Predictions:
         """Answer a request for any batch, in parts that fit in memory."""
@@ -154,12 +155,15 @@ class LinearModel:
         most = WORK_CELLS // (size + self.count_grams(size) ** 2)
         if most_columns < self.variances.shape[1] and batch.items.ndim > 1:
             most = min(most, most_columns // batch.items.shape[1])
-        if len(batch) <= most:
-            return self._answer(batch, request)
-        parts = [batch[part] for part in blocks(len(batch), most)]
-        return _join(
-            [self._answer(b, request.part(len(b) / len(batch))) for b in parts]
-        )
+        if len(batch) > max(most, 1):
+            parts = [batch[part] for part in blocks(len(batch), most)]
+            answers = [self.answer(p, request.part(len(p) / len(batch))) for p in parts]
+            return Predictions(*map(np.concatenate, zip(*answers, strict=True)))
+        if isinstance(batch, Subsets) and size > _FEW_COLUMNS:
+            table, order = _share_starts(batch.items)
+            answer = self.solve(Subsets(NOTHING, table), request)
+            return Predictions(*(each[order.argsort()] for each in answer))
+        return self.solve(batch, request)
 
     def _answer_those_that_fit(self, batch: Batch, request: Request) -> Predictions:
         """Leave to a refit the subsets whose covariances would not fit in memory."""
@@ -171,44 +175,30 @@ class LinearModel:
             values[fits], status[fits] = self.answer(Subsets(NOTHING, table), request)
         return Predictions(values, status)
 
-    def _answer(self, batch: Batch, request: Request) -> Predictions:
+    def solve(self, batch: Batch, request: Request) -> Predictions:
+        """Answer a request for a batch that fits in memory."""
         table = batch.table()
-        if isinstance(batch, Subsets) and table.shape[1] > _FEW_COLUMNS:
-            table, order = _share_starts(table)
-            sorted_ = self._answer_in_order(Subsets(NOTHING, table), table, request)
-            return Predictions(*(each[order.argsort()] for each in sorted_))
-        return self._answer_in_order(batch, table, request)
-
-    def _answer_in_order(
-        self, batch: Batch, table: Array, request: Request
-    ) -> Predictions:
         ridges, n_grams = self.ridges(table), self.count_grams(table.shape[1])
-        solver = self.solver_for(batch, table)
-        again = request.response != SQUARES and self.has_second_way(table.shape[1])
-        if is_removal(batch):
-            ridge, removed = self.ridges(batch.base[None]), batch.changes().removed
-            values, condition = solver.solve_removals(
-                batch.base, removed, ridge, n_grams, request
+        solver = self._solver_for(batch, table)
+        if not _is_removal(batch):
+            values, condition = solver.solve(table, ridges, n_grams, request)
+            return Predictions(values, self.status(batch, table, condition))
+        ridge, removed = self.ridges(batch.base[None]), batch.changes().removed
+        values, condition = solver.solve_removals(
+            batch.base, removed, ridge, n_grams, request
+        )
+        left = np.isinf(condition.inflation) | (ridges != ridge)
+        if left.any() and self.factorises_afresh(table.shape[1]):
+            values[left], afresh = solver.solve(
+                table[left], ridges[left], n_grams, request.part(0)
             )
-            left = np.isinf(condition.inflation) | (ridges != ridge)
-            if left.any() and (
-                table.shape[1] <= WIDTH or not self.has_second_way(table.shape[1])
-            ):
-                values[left], afresh = _solve(
-                    solver, table[left], ridges[left], n_grams, request.part(0)
-                )
-                for ours, theirs in zip(condition, afresh, strict=True):
-                    ours[left] = theirs
-        else:
-            values, condition = _solve(solver, table, ridges, n_grams, request)
-        out = Predictions(values, self.status(batch, table, condition))
-        if again and out.status.any():
-            self.second_way(batch, request.part(0), out)
-        return out
+            for ours, theirs in zip(condition, afresh, strict=True):
+                ours[left] = theirs
+        return Predictions(values, self.status(batch, table, condition))
 
-    def solver_for(self, batch: Batch, table: Array) -> Solver:
+    def _solver_for(self, batch: Batch, table: Array) -> Solver:
         """Return a solver that can take any of a batch's subsets."""
-        return self.solver.holding(batch.base if is_removal(batch) else table[:, :-1])
+        return self.solver.holding(batch.base if _is_removal(batch) else table[:, :-1])
 
     def breakdown(self, batch: Batch, table: Array, floor: float) -> Array:
         """Return 1 for each subset in `table` whose eigenvalues all exceed `floor`.
@@ -216,9 +206,9 @@ class LinearModel:
         They do just if the covariance less `floor` factorises. The others get the
         failing pivot as a share of its variance.
         """
-        solver = self.solver_for(batch, table)
+        solver = self._solver_for(batch, table)
         # Removing a column never lowers the least eigenvalue.
-        if is_removal(batch) and solver.breakdown(np.array([batch.base]), -floor) == 1:
+        if _is_removal(batch) and solver.breakdown(np.array([batch.base]), -floor) == 1:
             return np.ones(len(table))
         return solver.breakdown(table, -floor)
 
@@ -243,7 +233,7 @@ class LinearClassifier(LinearModel):
         self, batch: Batch, scheduler: Scheduler, truth: Array
     ) -> Predictions:
         """Count the wrong and the right predictions of each class."""
-        codes = np.array(truth, dtype=np.intp)
+        codes = np.concatenate([truth, LANES], dtype=np.intp)
         request = Request(COUNTS, self.rows, scheduler, codes, self.n_classes)
         return self.answer(batch, request)
 
@@ -268,7 +258,7 @@ def require_two_classes(outline: Outline) -> None:
         raise Unsupported("a split trains on too few classes or rows")
 
 
-def is_removal(batch: Batch) -> bool:
+def _is_removal(batch: Batch) -> bool:
     """Tell whether a batch's subsets all lie within its base."""
     return isinstance(batch, Removals | GroupRemovals)
 
@@ -281,36 +271,9 @@ def over_subsets(
     return np.asarray(reduce.reduce(padded.take(table), axis=1))
 
 
-def _solve(
-    solver: Solver, table: Array, ridges: Array, n_grams: int, request: Request
-) -> tuple[Array, Condition]:
-    """Solve a table of subsets, shared among threads if the rows are too few to be."""
-    (count, size), rows, scheduler = table.shape, request.rows, request.scheduler
-    products = count * (rows.count + 4 * size) * (size + 8 * len(rows.intercepts))
-    seconds = products * SECONDS_PER_PRODUCT
-    # Each part factorises its start again.
-    if rows.count >= _MANY_ROWS or count <= 2 * size or not scheduler.threads.idle:
-        return solver.solve(table, ridges, n_grams, request)
-    quiet = request.part(0)
-    values, conditions = zip(
-        *scheduler.map(
-            lambda part: solver.solve(table[part], ridges[part], n_grams, quiet),
-            scheduler.divide(count, seconds),
-            seconds,
-        ),
-        strict=True,
-    )
-    fields = zip(*conditions, strict=True)
-    return np.concatenate(values), Condition(*map(np.concatenate, fields))
-
-
 def _share_starts(table: Array) -> tuple[Array, Array]:
-    """Put the commonest columns first, and sort the subsets, so that many start alike."""
+    """Put common columns first, and sort the subsets, so that many start alike."""
     columns = np.append(np.argsort(-np.bincount(table[table >= 0]), kind="stable"), -1)
     ranks = np.sort(np.argsort(columns).take(table + 1), axis=1)
     order = np.lexsort(ranks.T[::-1])
     return columns.take(ranks[order]), order
-
-
-def _join(parts: list[Predictions]) -> Predictions:
-    return Predictions(*map(np.concatenate, zip(*parts, strict=True)))

@@ -8,7 +8,7 @@ from sdsel.core.batches import Batch
 from sdsel.core.limits import blocks
 from sdsel.core.types import Array
 from sdsel.engines.engine import Predictions, Status
-from sdsel.engines.linear.arrays import COUNTS, DIFFERENCE, OUTPUTS, WORK_CELLS
+from sdsel.engines.linear.arrays import COUNTS, DIFFERENCE, OUTPUTS, SQUARES, WORK_CELLS
 from sdsel.engines.linear.pseudo_inverse import Neighbourhood, PseudoInverse, Solutions
 from sdsel.engines.linear.solver import Request
 from sdsel.engines.linear.split_model import LinearModel, over_subsets
@@ -17,6 +17,8 @@ from sdsel.engines.linear.split_model import LinearModel, over_subsets
 _MOST_COLUMNS, _MOST_OUTPUTS = 2500, 100
 #: The SVD of a parent pays from this many subsets on.
 _FEW_SUBSETS = 4
+#: Up to this size, factorising every subset is quicker than an SVD.
+_FEW_COLUMNS = 32
 
 
 class TruncatingModel(LinearModel):
@@ -32,13 +34,27 @@ class TruncatingModel(LinearModel):
 
     def solution_status(self, solutions: Solutions, grams: Array) -> Array:
         """Say for each subset whether the estimator would have these coefficients."""
-        return solutions.ranks == 0
+        return np.asarray(solutions.ranks == 0)
 
-    def has_second_way(self, size: int) -> bool:
+    def factorises_afresh(self, size: int) -> bool:
+        return size <= _FEW_COLUMNS or not self._takes(size)
+
+    def solve(self, batch: Batch, request: Request) -> Predictions:
+        out = super().solve(batch, request)
+        if (
+            out.status.any()
+            and request.response != SQUARES
+            and self._takes(batch.sizes().max())
+        ):
+            self.solve_by_svd(batch, request.part(0), out)
+        return out
+
+    def _takes(self, size: int) -> bool:
         few = size <= _MOST_COLUMNS and len(self.intercepts) <= _MOST_OUTPUTS
         return self.skips_dependent and few
 
-    def second_way(self, batch: Batch, request: Request, out: Predictions) -> None:
+    def solve_by_svd(self, batch: Batch, request: Request, out: Predictions) -> None:
+        """Answer for as many as possible of the subsets that were to be refitted."""
         table = batch.table()
         usable = over_subsets(np.minimum, self.variances[0] > 0, table, padding=True)
         which = np.flatnonzero((out.status == Status.REFIT) & usable)
@@ -54,7 +70,7 @@ class TruncatingModel(LinearModel):
             near = Neighbourhood(problem, parent, adding=bool(added.size))
             columns = changed.max(axis=1)
             most = WORK_CELLS // (
-                len(self.intercepts) * (len(parent) + request.rows.count)
+                len(self.intercepts) * (len(parent) + request.rows.n_rows)
             )
             parts = blocks(len(single), min(most // 2, max(len(parent), 128)))
             request.scheduler.map(
@@ -96,7 +112,8 @@ class TruncatingModel(LinearModel):
             tied = outputs >= highest - self.tie * (self.magnitude + abs(highest))
             outputs = self.labels[tied.argmax(axis=1, keepdims=True)]
         if request.response == COUNTS:
-            cells = 2 * np.arange(count)[:, None, None] + (outputs == request.codes)
+            right = outputs == request.codes[: request.rows.n_rows]
+            cells = 2 * np.arange(count)[:, None, None] + right
             cells = (cells * self.n_classes + outputs).ravel()
             counts = np.bincount(cells, minlength=2 * count * self.n_classes)
             outputs = counts.reshape(count, 2, -1)
