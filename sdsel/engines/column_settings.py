@@ -15,7 +15,6 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
 from sdsel.core.features import Columns
-from sdsel.core.parameters import is_flat
 from sdsel.core.tables import column_labels, take_columns
 from sdsel.core.types import Array, Estimator, Table
 
@@ -49,6 +48,14 @@ def restrict(estimator: Estimator, X: Table, subset: Array) -> Estimator:
     estimator = clone(estimator)
     _restrict(estimator, X, subset)
     return estimator
+
+
+def require_restrictable(estimator: Estimator, X: Table) -> None:
+    """Raise the error that `restrict` would, about a setting that cannot follow."""
+    first = estimator.steps[0][1] if isinstance(estimator, Pipeline) else None
+    usual = ["ColumnTransformer"] * isinstance(first, ColumnTransformer)
+    if list(_settings(estimator)) != usual:
+        restrict(estimator, X, np.arange(X.shape[1]))
 
 
 def find_columns(key: Any, X: Table, setting: str = "ColumnTransformer") -> Array:
@@ -88,10 +95,10 @@ def cannot_follow(setting: str) -> ValueError:
 def _settings(estimator: Estimator) -> Iterator[str]:
     if isinstance(estimator, FrozenEstimator) or not hasattr(estimator, "get_params"):
         return
-    if is_flat(estimator) and type(estimator).__module__.startswith("sklearn."):
-        return
     if isinstance(estimator, ColumnTransformer):
         yield "ColumnTransformer"
+        for _, branch, _ in estimator.transformers:
+            yield from _settings(branch)
     yield from _own_settings(estimator)
     for inner in _inner(estimator):
         yield from _settings(inner)
@@ -99,10 +106,17 @@ def _settings(estimator: Estimator) -> Iterator[str]:
 
 def _own_settings(estimator: Estimator) -> dict[str, Any]:
     """Return the settings that name columns. A word, such as "auto", names none."""
-    ours = any(cls.__module__.startswith("sklearn.") for cls in type(estimator).__mro__)
+    ours = any(  # a subclass of one of scikit-learn's own, beyond its base classes
+        cls.__module__.startswith("sklearn.")
+        and not cls.__module__.startswith(("sklearn.base", "sklearn.utils"))
+        for cls in type(estimator).__mro__
+    )
+    # Other libraries may keep parameters elsewhere, but asking for them is slow.
+    direct = type(estimator).__module__.startswith("sklearn.")
+    parameters = vars(estimator) if direct else estimator.get_params(deep=False)
     return {
         name: value
-        for name, value in estimator.get_params(deep=False).items()
+        for name, value in parameters.items()
         if (name in FOREIGN or (ours and name in _REWRITERS))
         and isinstance(value, Iterable)
         and (

@@ -5,7 +5,6 @@ follows from the squared error or the log loss, so any engine or refit can suppl
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from sklearn.linear_model import LinearRegression
@@ -132,7 +131,7 @@ class InformationScorer(BatchScorer):
 def scored_by_loss(problem: Problem) -> Problem:
     """Replace AIC or BIC by the loss from which the likelihood follows."""
     loss = "neg_mean_squared_error" if problem.classes is None else "neg_log_loss"
-    return replace(problem, scoring=loss)
+    return problem.vary(scoring=loss)
 
 
 def is_least_squares(problem: Problem) -> bool:

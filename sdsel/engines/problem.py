@@ -1,6 +1,5 @@
 """The problem: everything that decides what a subset of the features scores."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -91,21 +90,16 @@ class Problem:
     #: then the one that this split ranks ``j``-th.
     rankings: Sequence[Array] | None = None
 
+    def vary(self, **changes: Any) -> Self:
+        """Return the problem with other values of some fields, but the same tables."""
+        varied = replace(self, **changes)
+        if "coded" in vars(self):  # coding text takes as long as a small search
+            vars(varied)["coded"] = self.coded
+        return varied
+
     def resample(self, splits: Sequence[Split] | LeaveOneOutSplits) -> Self:
         """Return the same problem on other splits, with nothing learned from these."""
-        return replace(self, splits=splits, projections=None, rankings=None)
-
-    def with_features(self, features: ColumnMap) -> Self:
-        """Return the same problem with other features, and keep what is cached."""
-        problem = copy.copy(self)
-        vars(problem)["features"] = features
-        return problem
-
-    def with_rankings(self, rankings: Sequence[Array]) -> Self:
-        """Return the same problem with an order of the features for each split."""
-        problem = copy.copy(self)
-        vars(problem)["rankings"] = rankings
-        return problem
+        return self.vary(splits=splits, projections=None, rankings=None)
 
     def sides(self, index: int) -> tuple[Rows, Rows]:
         """Return one split's training and validation rows, projected if need be."""

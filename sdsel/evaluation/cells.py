@@ -27,6 +27,7 @@ from sdsel.engines.column_settings import (
     FOREIGN,
     cannot_follow,
     has_column_settings,
+    require_restrictable,
     restrict,
 )
 from sdsel.engines.preprocessing import scalers
@@ -83,8 +84,7 @@ def require_suitable(problem: Problem, names: list[Any]) -> None:
     """Refuse before the search what would otherwise fail in the middle of it."""
     if foreign := sorted(set(FOREIGN) & set(problem.rows.fit_params)):
         raise cannot_follow(foreign[0])
-    if has_column_settings(problem.estimator):
-        restrict(problem.estimator, problem.rows.X, np.arange(len(names)))
+    require_restrictable(problem.estimator, problem.rows.X)
     if plain_columns(problem.rows.X).all():
         return
     if _prepares_its_input(problem.estimator):

@@ -145,19 +145,19 @@ def warn_of_divided_copies(
 
     `codes` is each row's position among the `classes`. Both are None in a regression.
     """
+    X = as_comparable(X)
+    codes = np.zeros(X.shape[0], dtype=np.intp) if codes is None else codes
+    if isinstance(splits, LeaveOneOutSplits):  # which would take quadratic time
+        splits = [(np.arange(len(codes)),) * 2]
+    if not _has_equal_rows(X):
+        return
+    # Equal rows are found far sooner than they are told from chance.
+    equals = np.unique(fingerprints(X), return_inverse=True)[1]
+    if _share_divided(equals, codes, splits).max() <= _TOLERATED_SHARE:
+        return
     if (copies := find_copies(X)) is None:
         return
-    validated, recognised = np.zeros((2, len(copies)))
-    if isinstance(splits, LeaveOneOutSplits):  # which would take quadratic time
-        splits = [(np.arange(len(copies)),) * 2]
-    for train, validation in splits:
-        trains = np.zeros(len(copies), dtype=bool)
-        trains[train] = True
-        n_training = np.bincount(copies, trains)[copies[validation]]
-        validated[validation] += 1
-        recognised[validation] += n_training > trains[validation]
-    codes = np.zeros(len(copies), dtype=np.intp) if codes is None else codes
-    shares = np.bincount(codes, recognised) / np.bincount(codes, validated).clip(min=1)
+    shares = _share_divided(copies, codes, splits)
     if shares.max() > _TOLERATED_SHARE:
         whose = (
             ""
@@ -170,6 +170,20 @@ def warn_of_divided_copies(
             "duplicate rows, and oversample only after splitting, or use the default "
             "splits, which keep copies together."
         )
+
+
+def _share_divided(
+    copies: Array, codes: Array, splits: Iterable[tuple[Array, Array]]
+) -> Array:
+    """Return the share of each class's validation rows that have a copy in training."""
+    validated, recognised = np.zeros((2, len(copies)))
+    for train, validation in splits:
+        trains = np.zeros(len(copies), dtype=bool)
+        trains[train] = True
+        n_training = np.bincount(copies, trains)[copies[validation]]
+        validated[validation] += 1
+        recognised[validation] += n_training > trains[validation]
+    return np.bincount(codes, recognised) / np.bincount(codes, validated).clip(min=1)
 
 
 def _has_equal_rows(X: Table) -> bool:

@@ -5,7 +5,6 @@ probability of one half. All candidates then have a balanced accuracy of 0.5, an
 first column would win. Their ROC AUC still differs.
 """
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -25,7 +24,7 @@ class Plateau:
         self, problem: Problem, engine: str, n_jobs: int | None, budget: Budget
     ) -> None:
         scoring = "roc_auc" if problem.n_classes == 2 else "roc_auc_ovr"
-        self._arguments = replace(problem, scoring=scoring), engine, n_jobs, budget
+        self._arguments = problem.vary(scoring=scoring), engine, n_jobs, budget
 
     @staticmethod
     def applies_to(problem: Problem) -> bool:

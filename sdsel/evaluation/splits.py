@@ -19,6 +19,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from sdsel.core.messages import listing
 from sdsel.core.parameters import is_whole, require
+from sdsel.core.tables import is_frame
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.engines.problem import LeaveOneOutSplits, Problem, Split
 from sdsel.evaluation.copies import warn_of_divided_copies
@@ -47,10 +48,14 @@ def with_splits(
         _warn_of_copies_in_validation(problem)
         return problem.resample([split])
     cv = HoldOut(validation_fraction) if cv is None else cv
-    splits = _draw_splits(cv, inputs.X, problem, random_state, need_spread)
+    # Rows are compared sooner as numbers, and a frame is coded anyway.
+    as_given = problem.rows.X is inputs.X and is_frame(inputs.X)
+    cells = problem.coded.values if as_given else inputs.X
+    X = cells if isinstance(cv, HoldOut) else inputs.X
+    splits = _draw_splits(cv, X, problem, random_state, need_spread)
     if not isinstance(cv, HoldOut):
         codes = None if problem.classes is None else problem.rows.truth
-        warn_of_divided_copies(inputs.X, codes, problem.classes, splits)
+        warn_of_divided_copies(cells, codes, problem.classes, splits)
     return problem.resample(splits)
 
 
@@ -68,7 +73,7 @@ def with_scoring(
         params["sample_weight"] = weights
     held = replace(problem.held, score_params=params)
     rows = held if problem.rows is problem.held else problem.rows
-    return replace(problem, rows=rows, held=held, scoring=scoring)
+    return problem.vary(rows=rows, held=held, scoring=scoring)
 
 
 def _draw_splits(

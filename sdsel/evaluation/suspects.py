@@ -3,19 +3,18 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 
+from sdsel.core.categories import plain_columns
 from sdsel.core.messages import listing, warn
-from sdsel.core.tables import is_frame, take_rows
+from sdsel.core.tables import as_numbers, take_columns, take_rows
 from sdsel.core.types import Array, Table
 
 #: The warning of a row counter, as a pattern for a filter.
 ROW_COUNTER_WARNING = "(?s)Column .* looks like a row counter"
 #: In fewer rows, measurements can look like a count by chance.
 _LEAST_ROWS = 20
-_SAMPLE_ROWS = 1000
+_SAMPLE_ROWS = 500
 #: A count that has lost rows, as to a split, still fills this share of its range.
 _LEAST_FILL = 0.3
 #: Classes are in blocks if they change at most this share as often as shuffled ones.
@@ -38,15 +37,18 @@ def find_row_counters(X: Table, columns: Iterable[int], y: Any) -> list[int]:
     """Return those of the columns that number the rows in the order of the target."""
     if y is None or len(y.shape) != 1 or X.shape[0] < _LEAST_ROWS:
         return []
-    # Few columns order even a sample of the target, which saves sorting the others.
+    columns = np.fromiter(columns, dtype=np.intp)
+    if not len(columns := columns[plain_columns(X)[columns]]):
+        return []
+    # Few columns have no ties and order the target, even in a sample of the rows.
     rows = np.arange(0, X.shape[0], X.shape[0] // _SAMPLE_ROWS + 1)
-    sample, codes = take_rows(X, rows), _code(np.asarray(y)[rows])
+    sample, codes = _numbers(take_rows(X, rows), columns), _code(np.asarray(y)[rows])
+    untied = np.diff(np.sort(sample, axis=0), axis=0).all(axis=0)
     return [
         int(j)
-        for j in columns
-        if len(some := _numbers(sample, int(j)))
-        and _is_sorted(codes[some.argsort()])
-        and (order := _counting_order(_numbers(X, int(j)))) is not None
+        for j, some in zip(columns[untied], sample.T[untied], strict=True)
+        if _is_sorted(codes[some.argsort()])
+        and (order := _counting_order(_numbers(X, np.array([j]))[:, 0])) is not None
         and (every := _code(np.asarray(y))).any()
         and _is_sorted(every[order])
     ]
@@ -67,19 +69,8 @@ def warn_of_misaligned_index(X: Table, y: Any, name: str = "y") -> None:
         )
 
 
-def _numbers(X: Table, position: int) -> Array:
-    """Return a column as floats, or no values if it holds anything else."""
-    if is_frame(X):
-        column = nw.from_native(X, eager_only=True)[:, position]
-        cells = column.to_numpy() if column.dtype.is_numeric() else np.empty(0)
-    else:
-        cells = (
-            X[:, [position]].toarray()[:, 0] if sparse.issparse(X) else X[:, position]
-        )
-    try:
-        return np.asarray(cells, dtype=np.float64)
-    except (TypeError, ValueError):
-        return np.empty(0)
+def _numbers(X: Table, columns: Array) -> Array:
+    return np.asarray(as_numbers(take_columns(X, columns), finite=False), np.float64)
 
 
 def _counting_order(values: Array) -> Array | None:

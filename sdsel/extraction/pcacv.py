@@ -1,7 +1,7 @@
 """PCA whose size is chosen by an estimator's validation score."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -167,7 +167,7 @@ class PCACV(PrincipalComponents, SearchEstimator):
         sizes = np.unique(np.minimum(counts, rank)) if asked else np.arange(1, rank + 1)
         components = ColumnMap.identity(sizes[-1])
         return _ComponentPlan(
-            replace(problem, features=components, projections=projections),
+            problem.vary(features=components, projections=projections),
             Space(len(components), NOTHING, range(sizes[0], sizes[-1] + 1)),
             inputs.X,
             components,

@@ -33,7 +33,8 @@ class SplitProjections:
                 self._kept[index] = mean, weights
 
     def __getitem__(self, index: int) -> Callable[[Table], Array]:
-        return partial(_project_exactly, *(self._kept.get(index) or self._learn(index)))
+        mean, weights = self._kept.get(index) or self._learn(index)
+        return partial(_project_exactly, mean, weights[:, : self.rank])
 
     def _learn(self, index: int) -> tuple[Array, Array]:
         rows = self._problem.rows.X[self._problem.splits[index][0]]

@@ -213,9 +213,9 @@ class RankingSelector(SearchingSelector):
         ]
         order, *orders = candidates.rank(ranker, samples, self.n_jobs, budget)
         return _RankedPlan(
-            problem.with_rankings(orders)
+            problem.vary(rankings=orders)
             if orders
-            else problem.with_features(problem.features.take(order)),
+            else problem.vary(features=problem.features.take(order)),
             replace(plan.space, fixed=np.arange(len(plan.space.fixed))),
             plan.X,
             plan.features.take(order),

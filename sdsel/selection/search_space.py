@@ -50,7 +50,7 @@ def plan_search(
     features = everything.take(np.flatnonzero(kept))
     sizes = range(max(smallest, n_fixed), min(largest, len(features)) + 1)
     return Plan(
-        problem.with_features(features.then(problem.features)),
+        problem.vary(features=features.then(problem.features)),
         Space(len(features), features.containing(fixed), sizes),
         X,
         features,

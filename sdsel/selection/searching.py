@@ -205,7 +205,10 @@ class SearchingSelector(Selector, SearchEstimator):
     def _warn_of_doubts(self, run: Run, best: Scores, inputs: Inputs) -> None:
         super()._warn_of_doubts(run, best, inputs)
         warn_of_row_counters(
-            inputs.X, self.selected_, self._columns().labels, run.plan.problem.rows.y
+            inputs.X,
+            self.selected_,
+            self._columns().labels,
+            run.plan.problem.rows.truth,
         )
 
     def _start(self, run: Run) -> Scores | None:

@@ -141,7 +141,7 @@ class TreeSelector(Selector, Supervised):
         order = np.lexsort((uselessness, ~used, -self.feature_importances_))
         self._keep_columns(order[: np.clip(used.sum(), smallest, largest)])
         warn_of_row_counters(
-            inputs.X, self.selected_, self._columns().labels, problem.rows.y
+            inputs.X, self.selected_, self._columns().labels, problem.rows.truth
         )
 
     def _details(self) -> str:

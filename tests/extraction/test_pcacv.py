@@ -104,3 +104,12 @@ def test_sizes_and_parsimony():
         PCACV(sizes=[25]).fit(X, y)
     with pytest.raises(ValueError, match="sizes must"):
         PCACV(sizes=[]).fit(X, y)
+
+
+def test_splits_of_different_ranks_whose_projections_are_not_all_kept(monkeypatch):
+    monkeypatch.setattr("sdsel.extraction.split_projections.MEMORY_BUDGET", 0)
+    X, y = awkward("plain", 60, 4, 2, seed=0)
+    X[1:, 0], splits = 0, splits_of(X, y, 10)
+    pca = PCACV(Ridge(), cv=splits).fit(X, y)
+    expected = [cross_val_score(refit(Ridge(), k), X, y, cv=splits) for k in (1, 2, 3)]
+    assert pca.history_["score"] == pytest.approx(np.mean(expected, axis=1))
