@@ -75,6 +75,7 @@ class Driver(BatchScorer):
         self._fallback.explain(subset)
 
     def close(self) -> None:
+        vars(self).pop("_models", None)  # a finished run may be kept for its scores
         self._threads.close()
         if "_fallback" in vars(self):
             self._fallback.close()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -109,8 +109,6 @@ class PCACV(PrincipalComponents, SearchEstimator):
     'PCACV 64 -> 20, 89% of variance, LinearDiscriminantAnalysis error 0.062'
     """
 
-    _validation_fraction: ClassVar[float] = 0.5
-
     def __init__(
         self,
         estimator: Estimator = None,
@@ -147,6 +145,9 @@ class PCACV(PrincipalComponents, SearchEstimator):
         problem = problem_on(tables, inputs, self.estimator, self.random_state)
         open_size = "sizes" if self.sizes is None else None
         return self._with_validation(problem, inputs, open_size)
+
+    def _validation_fraction(self, n_rows: int) -> float:
+        return 0.5
 
     def _plan(self, problem: Problem, inputs: Inputs) -> Plan:
         """Learn each split's projection, and find the sizes that all of them have."""

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
@@ -46,8 +46,6 @@ class SearchEstimator(Supervised):
     random_state: Seed
     n_jobs: int | None
     verbose: int
-
-    _validation_fraction: ClassVar[float] = 0.25
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe which metadata ``fit`` takes and passes on.
@@ -101,6 +99,10 @@ class SearchEstimator(Supervised):
         valid = limit is None or (is_real(limit) and limit > 0)
         require(valid, "max_time", "a positive number of seconds, or None", limit)
 
+    def _validation_fraction(self, n_rows: int) -> float:
+        """Return the share of the rows that the default splits hold out."""
+        return 0.25
+
     def _with_validation(
         self, problem: Problem, inputs: Inputs, open_size: str | None
     ) -> Problem:
@@ -115,7 +117,7 @@ class SearchEstimator(Supervised):
                 inputs,
                 self.cv,
                 self.random_state,
-                validation_fraction=self._validation_fraction,
+                validation_fraction=self._validation_fraction(len(problem.rows)),
                 need_spread=self.parsimony == "1se",
             )
         return with_scoring(problem, inputs, self.scoring, self.estimator)

@@ -18,6 +18,9 @@ from sdsel.search.run import Plan, Run
 from sdsel.search.space import Search, Space
 from sdsel.selection.searching import Criterion, SearchingSelector, Size
 
+#: Enough rows to choose a size. More would make k-NN's time quadratic on tall data.
+_MOST_HELD_OUT = 10_000
+
 
 class RankingSelector(SearchingSelector):
     """Rank the features, and keep as many from the front as validate best.
@@ -58,7 +61,8 @@ class RankingSelector(SearchingSelector):
         y) -> float``, higher for better. The named two only grow with size, so they
         need a whole-number `n_features_to_select`.
     cv : int, splitter or iterable of splits, default=None
-        None is ``HoldOut()``. Splits are drawn once, for all candidates. 0 scores on
+        None is ``HoldOut()``, with at most about 10,000 validation rows. Every split
+        is ranked anew, so leave-one-out is slow. 0 scores on
         the training rows, and needs `n_features_to_select`.
     n_features_to_select : "best", int, float or (min, max), default="best"
         How many to keep: a count, a share, or the best size of all or in a range.
@@ -130,12 +134,13 @@ class RankingSelector(SearchingSelector):
 
     Examples
     --------
-    >>> from sklearn.datasets import load_wine
+    >>> import numpy as np
     >>> from sdsel import RankingSelector
-    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> X = np.random.default_rng(0).normal(size=(200, 50))
+    >>> y = X[:, 7] * X[:, 30] > 0  # neither column tells anything alone
     >>> selector = RankingSelector(random_state=0).fit(X, y)
-    >>> selector.summary()
-    >>> X.columns[selector.order_[:3]].tolist()
+    >>> selector.get_feature_names_out().tolist(), selector.ranker_
+    (['x7', 'x30'], 'nca')
     """
 
     def __init__(
@@ -181,10 +186,13 @@ class RankingSelector(SearchingSelector):
                 "Choose another ranker, or leave out the criterion."
             )
 
+    def _validation_fraction(self, n_rows: int) -> float:
+        return min(super()._validation_fraction(n_rows), _MOST_HELD_OUT / n_rows)
+
     def _run(self, plan: Plan, budget: Budget, tasks: Tasks) -> Run:
         """Run a search for each ranker while time lasts, and return the best."""
         candidates = Candidates(plan.problem, plan.X, plan.features, plan.space.fixed)
-        runs: list[Run] = []
+        best: Run | None = None
         for ranker in read_rankers(self.ranker):
             try:
                 ranked = self._rank(plan, candidates, ranker, budget)
@@ -193,12 +201,14 @@ class RankingSelector(SearchingSelector):
             except BaseException:
                 budget.cancel()
                 raise
-            runs.append(super()._run(ranked, Budget(budget.seconds_left), tasks))
-            budget.has_result |= runs[-1].best() is not None
+            run = super()._run(ranked, Budget(budget.seconds_left), tasks)
+            # Rankers often tie where the data is easy. NCA, the last, then does best.
+            if best is None or _merit(run) >= _merit(best):
+                best = run
+            budget.has_result = best.best() is not None
             if budget.spent or (tasks.stop_asked and budget.has_result):
                 break
-        # Rankers often tie where the data is easy. NCA, the last, then does best.
-        best = max(reversed(runs), key=_merit)
+        assert best is not None
         best.timed_out = budget.seconds_left < 0
         return best
 

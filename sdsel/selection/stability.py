@@ -90,7 +90,9 @@ class StabilitySelector(Selector):
     >>> three = ForwardSelector(n_features_to_select=3)
     >>> selector = StabilitySelector(three, n_resamples=20, random_state=0).fit(X, y)
     >>> selector.summary()
-    >>> selector.frequency_[selector.selected_]
+    'StabilitySelector 13 -> 3 features, stability 0.60'
+    >>> selector.frequency_[selector.selected_].tolist()
+    [1.0, 0.95, 0.3]
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}

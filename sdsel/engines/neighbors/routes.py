@@ -42,6 +42,8 @@ class Router:
 
     def totals(self, batch: Batch, scheduler: Scheduler) -> Array:
         """Add up the votes of each subset."""
+        if isinstance(batch, Prefixes) and _suits_brute_force(self.request, batch):
+            return self._unrelated(batch, scheduler)
         if isinstance(batch, Prefixes):
             seconds = self.request.seconds(len(batch))
             return _join(self._prefixes, [*_similar_sizes(batch)], seconds, scheduler)
@@ -138,6 +140,13 @@ def _similar_sizes(batch: Prefixes) -> Iterator[Batch]:
         stop = int(np.searchsorted(batch.items, longest, "right"))
         yield batch[start:stop]
         start = stop
+
+
+def _suits_brute_force(request: Request, batch: Prefixes) -> bool:
+    """Tell whether prefixes are too long to skip rows, and too few to share a pass."""
+    longest, n_passes = batch.items[-1:], len(list(_similar_sizes(batch)))
+    terms = len(request.rows) * len(request.queries) * (longest + 3.0)
+    return len(batch) <= 8 * n_passes and bool(terms < _tree_terms(request, longest))
 
 
 def _number_stems(table: Array, sizes: Array) -> Array:
