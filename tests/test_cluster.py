@@ -106,3 +106,20 @@ def test_the_same_result_after_a_worker_is_killed(client, tmp_path, width):
     assert np.array_equal(
         selector.get_evaluations()["score"], local.get_evaluations()["score"]
     )
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda model: sdsel.RankingSelector(model, ranker=["nca", "importance"], cv=3),
+        lambda model: sdsel.StabilitySelector(
+            sdsel.ForwardSelector(model, cv=2, n_features_to_select=2), n_resamples=4
+        ),
+    ],
+)
+def test_rankings_and_resamples_run_on_the_workers(client, tmp_path, build):
+    selector = build(Logged(tmp_path)).set_params(random_state=0)
+    with joblib.parallel_config(backend="dask"):
+        selected = selector.fit(X, y).selected_
+    assert processes(tmp_path) <= set(client.run(os.getpid).values())
+    assert_array_equal(selected, selector.fit(X, y).selected_)

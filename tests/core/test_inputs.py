@@ -28,7 +28,7 @@ NAMES = ["a", "b", "c", "d"]
 FRAME = pd.DataFrame(X, columns=NAMES)
 
 NUMERIC = [cls for cls in ESTIMATORS if cls is not sdsel.ManualSelector]
-CHOOSERS = [*SEARCHES, sdsel.TreeSelector]
+CHOOSERS = [*SEARCHES, sdsel.RankingSelector, sdsel.TreeSelector]
 EXTRACTORS = [sdsel.PCA, sdsel.PCACV, sdsel.LDA, sdsel.PolynomialExpansion]
 SUPERVISED = [*CHOOSERS, sdsel.PCACV, sdsel.LDA]
 

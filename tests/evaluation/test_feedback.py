@@ -43,7 +43,7 @@ class Recorder(callback.FitCallback, Propagated):
         return self.events.count("end step") == self.stop_after
 
 
-@pytest.mark.parametrize("cls", [*SEARCHES, sdsel.PCACV])
+@pytest.mark.parametrize("cls", [*SEARCHES, sdsel.RankingSelector, sdsel.PCACV])
 def test_callbacks_hear_of_the_fit_and_its_steps(cls):
     recorder = Recorder()
     quick(cls).set_callbacks(recorder).fit(*toy())
@@ -91,7 +91,7 @@ def test_a_callback_can_see_the_best_selection_so_far():
     assert widths == [1, 2, 3, 3]
 
 
-@pytest.mark.parametrize("cls", [*SEARCHES, sdsel.PCACV])
+@pytest.mark.parametrize("cls", [*SEARCHES, sdsel.RankingSelector, sdsel.PCACV])
 def test_the_bar_ends_full_and_shows_the_best_score(cls):
     with redirect_stderr(io.StringIO()) as screen:
         selector = quick(cls, verbose=1).fit(*toy())

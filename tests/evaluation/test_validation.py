@@ -32,7 +32,7 @@ from tests.helpers import (
     toy,
 )
 
-VALIDATED = [*SEARCHES, sdsel.PCACV]
+VALIDATED = [*SEARCHES, sdsel.RankingSelector, sdsel.PCACV]
 
 
 def patients(seed=0):
@@ -136,7 +136,7 @@ def test_a_pipeline_transforms_the_validation_set_only_if_told():
     assert pipeline[-1].best_score_ > 0.9
 
 
-@pytest.mark.parametrize("cls", [*SEARCHES, sdsel.TreeSelector])
+@pytest.mark.parametrize("cls", [*SEARCHES, sdsel.RankingSelector, sdsel.TreeSelector])
 @pytest.mark.parametrize("cv", [None, 3, GroupKFold(3)])
 @pytest.mark.parametrize("routing", [False, True])
 def test_a_column_that_identifies_the_patient_is_not_chosen(cls, cv, routing):

@@ -14,7 +14,7 @@ from tests.helpers import SEARCHES, awkward, quick, toy
 NAMES = [r"$\nope$", "_hidden", "<b>", "$cost$"]
 
 
-@pytest.mark.parametrize("cls", [*SEARCHES, sdsel.PCACV])
+@pytest.mark.parametrize("cls", [*SEARCHES, sdsel.RankingSelector, sdsel.PCACV])
 def test_a_search_shows_its_path_and_its_choice(cls):
     estimator = quick(cls).fit(*toy())
     _, ax = pyplot.subplots()

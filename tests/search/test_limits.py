@@ -26,7 +26,7 @@ def clock(monkeypatch):
     return clock
 
 
-@pytest.mark.parametrize("cls", [*SEARCHES, sdsel.PCACV])
+@pytest.mark.parametrize("cls", [*SEARCHES, sdsel.RankingSelector, sdsel.PCACV])
 @pytest.mark.parametrize("limit", [0.5, 7, 19])
 def test_time_runs_out_within_a_step(cls, limit, clock):
     class Slow(GaussianNB):

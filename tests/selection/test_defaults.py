@@ -41,7 +41,7 @@ from tests.helpers import (
 )
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-CHOOSERS = [*SEARCHES, sdsel.TreeSelector]
+CHOOSERS = [*SEARCHES, sdsel.RankingSelector, sdsel.TreeSelector]
 
 
 @settings(max_examples=20)
@@ -330,7 +330,7 @@ def test_ordinary_columns_beside_extreme_ones(model, size):
     assert selector.best_score_ > 0.9
 
 
-@pytest.mark.parametrize("cls", [*SEARCHES, sdsel.PCACV])
+@pytest.mark.parametrize("cls", [*SEARCHES, sdsel.RankingSelector, sdsel.PCACV])
 def test_a_precomputed_kernel_is_refused(cls):
     X, y = letters(20)
     with pytest.raises(ValueError, match="precomputed"):
