@@ -1,20 +1,24 @@
 """scikit-learn's checks, on every public estimator."""
 
+import re
+
+import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import estimator_checks
 
 import sdsel
-from tests.helpers import ESTIMATORS
+from tests.helpers import ESTIMATORS, toy
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -39,6 +43,9 @@ INSTANCES = [
     sdsel.ExhaustiveSelector(n_features_to_select=(1, 0.5), parsimony=0.1),
     sdsel.GeneticSelector(population_size=4, n_generations=2, initial=[0]),
     sdsel.TreeSelector(RandomForestClassifier(3), n_features_to_select=1),
+    sdsel.ForwardSelector(LogisticRegression(), cv=2, max_time=99),
+    sdsel.BackwardSelector(SVC(), cv=2, max_steps=2),
+    sdsel.ForwardSelector(RandomForestClassifier(3), cv=2, shortlist=2),
     sdsel.ManualSelector([-1]),
     sdsel.PCA(0.9, whiten=True),
     sdsel.PCACV(GaussianNB(), sizes=[1, 0.9], whiten=True),
@@ -65,11 +72,27 @@ def test_every_public_estimator_is_checked():
     assert {cls for cls in classes if issubclass(cls, BaseEstimator)} == set(ESTIMATORS)
 
 
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_help_lists_every_parameter_and_fitted_attribute(cls):
+    X, y = toy()
+    fitted = cls().fit(pd.DataFrame(X, columns=list("abcd")), y)
+    attributes = {name for name in dir(fitted) if re.fullmatch("[a-z].*_", name)}
+    documented = set(re.findall(r"^ *(\w+) : ", cls.__doc__, flags=re.MULTILINE))
+    assert documented == attributes | set(fitted.get_params(deep=False))
+
+
+@estimator_checks.parametrize_with_checks([sdsel.ForwardSelector(), sdsel.PCACV()])
+def test_standard_checks_of_the_shared_fit(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
 @estimator_checks.parametrize_with_checks(INSTANCES)
 def test_standard_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LEFT_OUT)
 @pytest.mark.parametrize("estimator", INSTANCES, ids=lambda e: type(e).__name__)
 def test_checks_that_the_standard_ones_leave_out(estimator, name):
