@@ -112,6 +112,24 @@ def test_ties_survive_when_one_column_holds_all_the_rounding(far):
     check(between_two_rows(queries, steps), every_route(5))
 
 
+@pytest.mark.parametrize("ratio", [2**-6, 2**-20])
+def test_ties_between_a_duplicate_leaf_and_other_rows(ratio):
+    """Each query has 65 copies of a row on one side, and a single row on the other."""
+    random = np.random.default_rng(0)
+    queries = random.integers(-(2**45), 2**45, size=(40, 5)) * 1.0
+    steps = (random.normal(size=queries.shape) * 2**44 * ratio).round()
+    X = np.vstack([np.repeat(queries - steps, 65, axis=0), queries + steps, queries])
+    y = np.repeat([0, 1, 0], [40 * 65, 40, 40])
+    check(make_split(X, y, 40 * 66), every_route(5)[:3])
+
+
+def test_ties_that_differ_in_their_last_bits():
+    X = np.random.default_rng(0).integers(1000, size=(300, 5)) * 0.1
+    X[:, :3] = X[:, :3] > 50
+    batches = [*every_route(5), Additions(np.arange(0), np.arange(5))]
+    check(make_split(X, np.arange(300) % 3, 200), batches)
+
+
 def test_ties_survive_the_rounding_of_long_sums():
     """Float32 drops each small term that comes after the large one."""
     X = np.zeros((8, 12_000))
