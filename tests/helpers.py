@@ -8,6 +8,7 @@ from sklearn.model_selection import StratifiedShuffleSplit
 
 import sdsel
 
+# Some tests take only the first few, so add a search at the end.
 SEARCHES = [
     sdsel.IndividualSelector,
     sdsel.RandomSelector,

@@ -77,7 +77,7 @@ def test_help_lists_every_parameter_and_fitted_attribute(cls):
     X, y = toy()
     fitted = cls().fit(pd.DataFrame(X, columns=list("abcd")), y)
     attributes = {name for name in dir(fitted) if re.fullmatch("[a-z].*_", name)}
-    documented = set(re.findall(r"^ *(\w+) : ", cls.__doc__, flags=re.MULTILINE))
+    documented = set(re.findall(r"^ *([a-z]\w*) : ", cls.__doc__, flags=re.MULTILINE))
     assert documented == attributes | set(fitted.get_params(deep=False))
 
 

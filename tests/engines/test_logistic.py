@@ -1,4 +1,5 @@
 import tracemalloc
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -291,9 +292,8 @@ def test_what_the_estimator_refuses_raises_its_error(params, n_classes):
     list(
         zip(
             SEARCHES,
-            ["accuracy", "roc_auc", "neg_log_loss", "f1_macro"] * 2,
-            [2, 2, 2, 3, 4, 2, 3, 2],
-            strict=True,
+            cycle(["accuracy", "roc_auc", "neg_log_loss", "f1_macro"]),
+            cycle([2, 2, 2, 3, 4, 2, 3, 2]),
         )
     ),
 )

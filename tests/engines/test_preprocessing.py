@@ -28,7 +28,7 @@ from sklearn.preprocessing import (
 
 import sdsel
 from sdsel.core.categories import code_tables
-from sdsel.engines.preprocessing.stage import Stage
+from sdsel.engines.preprocessing.stage import STEPS, Stage
 from tests.helpers import SEARCHES, evaluations, quick
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -142,6 +142,11 @@ def test_the_stage_gives_scikit_learns_output(
         X = X.with_columns(pl.col("town").fill_null("c"))  # the imputer chokes on None
     steps = columns_for(X.columns, numeric, categorical, sparse_threshold=threshold)
     assert_same_outputs(steps, X)
+
+
+@pytest.mark.parametrize("cls", STEPS)
+def test_every_step_treats_gaps_as_scikit_learn_does(cls):
+    assert_same_outputs(cls(), table(0)[0][["size", "count"]].round(-1))
 
 
 @pytest.mark.parametrize("fill", [None, "b", "d", "zz"])

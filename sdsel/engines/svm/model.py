@@ -16,7 +16,7 @@ from sdsel.core.limits import MEMORY_BUDGET, blocks
 from sdsel.core.types import Array
 from sdsel.engines.engine import Predictions, Status
 from sdsel.engines.scheduler import Scheduler
-from sdsel.engines.svm.layout import Data, Task
+from sdsel.engines.svm.arrays import Data, Task
 from sdsel.engines.svm.solver import advance
 from sdsel.engines.svm.workspace import Workspaces
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
-from sdsel.engines.svm.layout import (
+from sdsel.engines.svm.arrays import (
     AUTO,
     FALL,
     RISE,

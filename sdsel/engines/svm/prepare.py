@@ -5,7 +5,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import SplitData
-from sdsel.engines.svm.layout import AUTO, SCALE, Data
+from sdsel.engines.svm.arrays import AUTO, SCALE, Data
 from sdsel.engines.svm.model import Refitted, SVMModel
 from sdsel.engines.svm.workspace import Workspaces
 

@@ -21,7 +21,7 @@ from sdsel.core.vectors import (
     spread,
     store,
 )
-from sdsel.engines.svm.layout import (
+from sdsel.engines.svm.arrays import (
     BLOCKED,
     FALL,
     LARGEST,

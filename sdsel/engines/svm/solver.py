@@ -13,7 +13,7 @@ import numpy as np
 from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
 from sdsel.engines.engine import Status
-from sdsel.engines.svm.layout import (
+from sdsel.engines.svm.arrays import (
     OPTIMISE,
     PAUSE_AFTER,
     PREDICT,

@@ -22,7 +22,7 @@ from sdsel.core.vectors import (
     store,
     where,
 )
-from sdsel.engines.svm.layout import (
+from sdsel.engines.svm.arrays import (
     BLOCKED,
     FALL,
     FREE,

@@ -10,7 +10,7 @@ import numpy as np
 
 from sdsel.core.limits import MEMORY_BUDGET, aligned, count_blocks
 from sdsel.core.types import Array
-from sdsel.engines.svm.layout import (
+from sdsel.engines.svm.arrays import (
     LARGEST,
     TILE,
     WIDTH,
