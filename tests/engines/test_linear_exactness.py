@@ -60,17 +60,21 @@ def exact_naive_bayes(X, y, X_val):
     "batch", [Subsets.of([THREE]), Removals(np.arange(4), np.array([3]))]
 )
 @pytest.mark.parametrize(
-    ("n_classes", "cells"), [(2, [0, 1]), (2, [0, 2]), (3, [0, 3])]
+    ("n_classes", "rows", "cell"),
+    [(2, [0, 1], 1e12), (3, [0, 3], 1e12), (2, [0, 1], 1e13)],
 )
-def test_vast_cells_flatten_naive_bayes_without_tying_it(n_classes, cells, batch):
+def test_vast_cells_flatten_naive_bayes_without_tying_it(n_classes, rows, cell, batch):
     X, y = awkward("plain", 240, 4, n_classes, seed=0)
     X += 2 * y[:, None]
-    X[cells, 0] = 1e12
+    if cell > 1e12:  # a difference in this column's variances would be below rounding
+        X[:, 0] = X[::2, 0].repeat(2)
+    X[rows, 0] = cell
     split = split_of(X, y, 180)
     expected = exact_naive_bayes(split.X[:, :3], split.y, split.X_val[:, :3])
     values, status = prepare(GaussianNB(), split).predict(batch, Scheduler())
     assert status == Status.OK
     assert_array_equal(values[0], expected)
+    assert np.mean(expected == y[180:]) > 1.3 / n_classes
 
 
 @pytest.mark.parametrize(
