@@ -395,4 +395,7 @@ def test_an_outlier_in_such_a_column_moves_no_other_row(model, row):
     X[:, 3] = 1e9 * (np.arange(200) == row)
     splits = [(np.arange(100), np.arange(100, 200))]
     selector = sdsel.BackwardSelector(model, scoring="roc_auc", cv=splits, max_steps=1)
-    assert_equal_to_refit(selector, X, y, tolerance=0.011)  # that row's own rank
+    # The column has no effect, but would drown that row's outputs in a refit.
+    for subset, score in evaluations(selector.fit(X, y)):
+        expected = refit_score(model, X * [1, 1, 1, 0], y, splits, subset, "roc_auc")
+        assert score == pytest.approx(expected, abs=1e-12)

@@ -102,6 +102,17 @@ def test_a_vast_cell_of_no_weight_changes_nothing(model):
     assert_responses(model, split_of(X, target_for(model, y), 90, weights), BATCHES[:2])
 
 
+@pytest.mark.parametrize(
+    "model", [GaussianNB(), NearestCentroid(), QDA(reg_param=0.1)], ids=repr
+)
+def test_a_column_that_is_constant_in_training_drowns_no_other(model):
+    X, y = awkward("plain", 150, 3, 3, seed=0)
+    X[:, 2] = 1e9 * (np.arange(150) >= 90)
+    split = split_of(X, y, 90)
+    values, _ = prepare(model, split).predict(Subsets.of([THREE]), Scheduler())
+    assert_array_equal(values[0], refit(model, split, [0, 1]).predict(X[90:, :2]))
+
+
 @pytest.mark.parametrize("row", [0, 51])
 def test_a_vast_cell_erases_no_other_class_from_a_criterion(row):
     X, y = awkward("plain", 150, 1, 3, seed=0)

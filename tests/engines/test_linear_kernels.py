@@ -152,8 +152,13 @@ def test_a_full_plan_stays_within_its_arrays(model, size, monkeypatch):
         arrays.Factor.allocate(ours, size, 1, 0),
         arrays.Condition.allocate(40, 0),
     )
-    for n_terms in size, size + 1, 2 * size:
-        (plan, fences), first = fenced(arrays.Plan.allocate(factor, 2, n_terms)), 0
+    least, roomy = (arrays.Plan.allocate(factor, 2, n * size) for n in (1, 30))
+    for tight in (
+        roomy._replace(weights=least.weights),
+        least._replace(weights=roomy.weights),
+        arrays.Plan.allocate(factor, 2, 2 * size),
+    ):
+        (plan, fences), first = fenced(tight), 0
         while first < len(table):
             before, first = (
                 first,

@@ -160,6 +160,7 @@ class QuadraticDiscriminant(Discriminant):
                 r * np.sqrt(f) for r, f in zip(classes.by_class, factors, strict=True)
             ],
             means=classes.means,
+            ignored=np.flatnonzero(classes.constant),
         )
 
     def status(self, batch: Batch, table: Array, condition: Condition) -> Array:

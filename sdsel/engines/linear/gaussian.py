@@ -65,6 +65,7 @@ class NaiveBayes(LinearClassifier):
             labels=classes.labels,
             variances=within,
             means=classes.means,
+            ignored=np.flatnonzero(classes.constant),
         )
 
     def ridges(self, table: Array) -> Array:
@@ -111,6 +112,7 @@ class CentroidDistances(Discriminant):
             labels=classes.labels,
             variances=np.tile(variances, (len(intercepts), 1)),
             means=classes.means,
+            ignored=np.flatnonzero(classes.constant),
         )
 
     def status(self, batch: Batch, table: Array, condition: Condition) -> Array:

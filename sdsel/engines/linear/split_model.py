@@ -56,8 +56,8 @@ class LinearModel:
         The targets of a model with one covariance.
     means : ndarray of shape (n_covariances, n_columns), optional
         The class means of a model with one covariance per class.
-    ignored : ndarray, optional
-        The columns that add nothing to any output.
+    ignored : ndarray
+        The columns that add the same to every output, which could drown the rest.
     """
 
     split: SplitData
@@ -80,7 +80,7 @@ class LinearModel:
         covariances: Array | None = None,
         targets: Array | None = None,
         means: Array | None = None,
-        ignored: Array = NOTHING,
+        ignored: Array,
     ) -> None:
         self.estimator, self.n_classes = engine.model, engine.outline.n_classes
         self.intercepts, self.labels, self.ignored = intercepts, labels, ignored
@@ -101,7 +101,9 @@ class LinearModel:
     def validation(self) -> Array:
         """Return the rows to predict, measured from where the training rows were."""
         split = self.split
-        return self.mean.subtract_from(split.validation_table.take(split.validation, 0))
+        rows = self.mean.subtract_from(split.validation_table.take(split.validation, 0))
+        rows[:, self.ignored] = 0
+        return rows
 
     def ridges(self, table: Array) -> Array:
         """Return what each subset adds to its variances."""
@@ -216,9 +218,7 @@ class LinearModel:
     def _hashes(self) -> Array:
         from sdsel.engines.linear.equal_rows import hash_cells
 
-        hashes = hash_cells(self.validation().T)
-        hashes[self.ignored] = 0
-        return hashes
+        return hash_cells(self.validation().T)
 
 
 class LinearClassifier(LinearModel):

@@ -88,9 +88,7 @@ class TruncatingModel(LinearModel):
 
     @cached_property
     def _columns(self) -> Array:
-        columns = self.scaled_validation().T.copy()
-        columns[self.ignored] = 0
-        return columns
+        return self.scaled_validation().T.copy()
 
     def _write(
         self, request: Request, out: Predictions, which: Array, solutions: Solutions

@@ -30,7 +30,10 @@ def _scaler(scale: Callable[[Estimator, Block], Array]) -> Step:
     def step(scaler: Estimator, block: Block) -> Block:
         block.require_numbers(scaler)
         with np.errstate(all="ignore"):  # the driver declines what is not finite
-            return replace(block, values=scale(scaler, block))
+            values = scale(scaler, block)
+        # What an overflow gives is for the scaler itself to say.
+        overflowed = np.isnan(values[0]) & ~np.isnan(block.values[0])
+        return replace(block, values=values).decline(overflowed)
 
     return step
 
