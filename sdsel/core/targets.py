@@ -65,7 +65,7 @@ def encode_classes(y: Array, *, suspect_counts: bool = False) -> tuple[Array, Ar
             f"y has only one class, {listing(classes)}, in {len(y)} sample(s). "
             "At least two classes are needed."
         )
-    if suspect_counts and y.dtype.kind in "iuf" and _is_quantity(classes, len(y)):
+    if suspect_counts and is_quantity(classes, len(y)):
         raise ValueError(
             f"Unknown label type: y looks continuous, with {len(classes)} different "
             f"numbers in {len(y)} rows. {_USE_A_REGRESSOR} If they are classes, pass "
@@ -90,8 +90,10 @@ def could_be_labels(y: Array) -> bool:
     return y.ndim == 1 and (y.dtype.kind != "f" or bool((y == np.floor(y)).all()))
 
 
-def _is_quantity(numbers: Array, n_rows: int) -> bool:
+def is_quantity(numbers: Array, n_rows: int) -> bool:
     """Tell many whole numbers from class codes, which count up from 0 or 1."""
+    if numbers.dtype.kind not in "iuf":
+        return False
     counts_up = (
         numbers[0] >= -1 and numbers[-1] <= 1.25 * len(numbers) and numbers[0] <= 1
     )

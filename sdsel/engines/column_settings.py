@@ -36,6 +36,9 @@ FOREIGN = (
     "monotone_constraints",
     "text_features",
 )
+_LEAVE_OUT = (
+    "Leave it out. A booster can tell categories by the type category of their columns."
+)
 
 
 def has_column_settings(estimator: Estimator) -> bool:
@@ -71,8 +74,10 @@ def find_columns(key: Any, X: Table, setting: str = "ColumnTransformer") -> Arra
 
 def unused_columns(estimator: Estimator, X: Table) -> Array:
     """Mark the columns that a leading ``ColumnTransformer`` drops."""
-    while isinstance(estimator, Pipeline):
-        estimator = estimator.steps[0][1]
+    if isinstance(estimator, Pipeline):
+        return unused_columns(estimator.steps[0][1], X)
+    if isinstance(inner := getattr(estimator, "estimator", None), Pipeline):
+        return unused_columns(inner, X)
     if not isinstance(estimator, ColumnTransformer):
         return np.zeros(X.shape[1], dtype=bool)
     listed, used = np.zeros((2, X.shape[1]), dtype=bool)
@@ -83,12 +88,11 @@ def unused_columns(estimator: Estimator, X: Table) -> Array:
     return np.asarray(~used & (listed | (estimator.remainder == "drop")))
 
 
-def cannot_follow(setting: str) -> ValueError:
+def cannot_follow(setting: str, advice: str = _LEAVE_OUT) -> ValueError:
     """Make the error for a setting that we cannot rewrite."""
     return ValueError(
         f"{setting} refers to columns, and cannot be cut down to each subset that the "
-        "search tries. Leave it out. A booster can tell categories by the type "
-        "category of their columns."
+        f"search tries. {advice}"
     )
 
 
@@ -100,6 +104,7 @@ def _settings(estimator: Estimator) -> Iterator[str]:
         for _, branch, _ in estimator.transformers:
             yield from _settings(branch)
     yield from _own_settings(estimator)
+    yield from _tuned_settings(estimator)
     for inner in _inner(estimator):
         yield from _settings(inner)
 
@@ -126,6 +131,22 @@ def _own_settings(estimator: Estimator) -> dict[str, Any]:
     }
 
 
+def _tuned_settings(estimator: Estimator) -> Iterator[str]:
+    """List the keys of a parameter search whose values name columns."""
+    grids = vars(estimator).get(
+        "param_grid", vars(estimator).get("param_distributions")
+    )
+    for grid in [grids] if isinstance(grids, Mapping) else grids or ():
+        for key, values in grid.items():
+            known = key.rpartition("__")[2] in (*FOREIGN, *_REWRITERS)
+            if isinstance(values, Iterable) and any(
+                has_column_settings(value)
+                or (known and isinstance(value, Iterable) and not np.isscalar(value))
+                for value in values
+            ):
+                yield key
+
+
 def _inner(estimator: Estimator) -> Iterator[Estimator]:
     for name in ("steps", *_WRAPPED):
         value = vars(estimator).get(name)
@@ -138,6 +159,8 @@ def _restrict(estimator: Estimator, X: Table, subset: Array) -> None:
     if isinstance(estimator, ColumnTransformer):
         _restrict_branches(estimator, X, subset)
         return
+    if tuned := next(_tuned_settings(estimator), None):
+        raise cannot_follow(f"{tuned}, in a grid,", "Set it on the estimator instead.")
     for name, value in _own_settings(estimator).items():
         if name in FOREIGN:
             raise cannot_follow(name)
@@ -147,8 +170,11 @@ def _restrict(estimator: Estimator, X: Table, subset: Array) -> None:
         if changed_by is None:
             _restrict(inner, X, subset)
         elif setting := next(_fixed_settings(inner), None):
-            raise cannot_follow(f"{setting}, after the step {changed_by},")
-        if isinstance(estimator, Pipeline) and not _keeps_columns(inner):
+            raise cannot_follow(
+                f"{setting}, after the step {changed_by},",
+                "Put that step in front of the selector, or leave the setting out.",
+            )
+        if isinstance(estimator, Pipeline) and not keeps_columns(inner):
             changed_by = changed_by or type(inner).__name__
 
 
@@ -160,7 +186,8 @@ def _fixed_settings(estimator: Estimator) -> Iterator[str]:
     return iter(()) if adapts else _settings(estimator)
 
 
-def _keeps_columns(step: Estimator) -> bool:
+def keeps_columns(step: Estimator) -> bool:
+    """Tell whether a step gives one column for each that it gets, in their order."""
     if isinstance(step, SimpleImputer):
         return not step.add_indicator
     return isinstance(step, str | None | OneToOneFeatureMixin)

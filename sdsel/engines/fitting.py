@@ -1,5 +1,6 @@
 """Fitting and scoring an estimator on one subset, as scikit-learn would."""
 
+import inspect
 import math
 from contextlib import suppress
 from dataclasses import replace
@@ -111,7 +112,8 @@ class EstimatorFits:
             needed = metric.condense(predicted[None], truth, self.problem.n_classes)
             return float(metric.score(needed, truth)[0])
         scorer = check_scoring(model, self.problem.scoring)
-        return float(scorer(model, rows.X, rows.y, **rows.score_params))
+        y = [rows.y] if rows.y is not None or takes_target(scorer) else []
+        return float(scorer(model, rows.X, *y, **rows.score_params))
 
     def _predict(self, metric: Metric, model: Estimator, rows: Rows) -> Array | None:
         """Return what the metric reads, or None to leave the model to the scorer."""
@@ -143,6 +145,17 @@ class EstimatorFits:
         if index < 5 + MEMORY_BUDGET // (16 * cells):
             self._kept[index] = split
         return split
+
+
+def takes_target(scorer: Any) -> bool:
+    """Tell whether a scorer can be called with ``y``, after the estimator and ``X``."""
+    try:
+        inspect.signature(scorer).bind_partial("estimator", "X", "y")
+    except TypeError:
+        return False
+    except ValueError:  # it has no signature
+        pass
+    return True
 
 
 def _can_be_staged(problem: Problem) -> bool:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from sdsel.core.tables import take_rows
 from sdsel.core.types import Array, Estimator, Table
 
 _Method = Callable[[Any, Table], Array]
@@ -30,8 +31,8 @@ class Replay(BaseEstimator):
         self.fits, self.classes = fits, classes
 
     @property
-    def classes_(self) -> Array | None:
-        return self.classes
+    def classes_(self) -> Any:
+        return self.fits[0][0].classes_ if self.classes is None else self.classes
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.fits[0][0])
@@ -39,9 +40,15 @@ class Replay(BaseEstimator):
     def fit(self, X: Table, y: Array) -> "Replay":
         return self
 
-    def score(self, X: Table, y: Array, **params: Any) -> float:
-        metric = r2_score if self.classes is None else accuracy_score
-        return float(metric(y, self.predict(X), **params))
+    def score(self, X: Table, y: Any = None, **params: Any) -> float:
+        if is_classifier(self) or is_regressor(self):
+            metric = accuracy_score if is_classifier(self) else r2_score
+            return float(metric(y, self.predict(X), **params))
+        scores = [  # only the model knows its score, such as a likelihood
+            model.score(row, None if y is None else take_rows(y, np.array([index])))
+            for index, (model, row) in enumerate(self.fits)
+        ]
+        return float(np.average(scores, weights=params.get("sample_weight")))
 
     def predict(self, X: Table) -> Array:
         return np.concatenate([model.predict(row) for model, row in self.fits])

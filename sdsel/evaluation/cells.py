@@ -1,9 +1,11 @@
 """Checking a table's cells against what the user's estimator can take."""
 
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import get_tags
@@ -32,7 +34,7 @@ from sdsel.engines.column_settings import (
 )
 from sdsel.engines.preprocessing import scalers
 from sdsel.engines.preprocessing.stage import flatten
-from sdsel.engines.problem import Problem
+from sdsel.engines.problem import Problem, Rows
 from sdsel.engines.supported import Unsupported
 
 #: A column with more different texts than this, and most rows their own, is an id.
@@ -89,22 +91,38 @@ def require_suitable(problem: Problem, names: list[Any]) -> None:
         return
     if _prepares_its_input(problem.estimator):
         _refuse_encoded_ids(problem, names)
-        return
-    X, levels = problem.rows.X, problem.coded.levels
-    text, typed = np.array(list(levels), dtype=np.intp), categorical_columns(X)
+    else:
+        _refuse_unread_text(problem, names)
+
+
+def _refuse_unread_text(problem: Problem, names: list[Any]) -> None:
+    """Try the estimator on the columns of text, and list those that it cannot read."""
+    rows, levels = problem.rows, problem.coded.levels
+    text, typed = np.array(list(levels), dtype=np.intp), categorical_columns(rows.X)
     refused, cause = list[int](), None
     for columns in filter(len, (text[typed[text]], text[~typed[text]])):
-        model = restrict(problem.estimator, X, columns)
+        model = restrict(problem.estimator, rows.X, columns)
         try:
-            model.fit(
-                take_columns(X, columns), problem.rows.y, **problem.rows.fit_params
-            )
-        except (TypeError, ValueError) as error:
+            model.fit(take_columns(rows.X, columns), rows.y, **rows.fit_params)
+        except (KeyError, TypeError, ValueError) as error:
             refused, cause = [*refused, *columns.tolist()], error
+            codes = np.nan_to_num(problem.coded.values[: len(rows), columns])
+            if _fails_alike(clone(model), replace(rows, X=codes), error):
+                return  # the fault is elsewhere, and the search will show it
     try:
         refuse_text({names[j]: levels[j] for j in sorted(refused)})
     except ValueError as error:
-        raise error from cause
+        untyped = not typed[refused].all()
+        advice = " A booster takes text as columns of the type category." * untyped
+        raise ValueError(f"{error}{advice}") from cause
+
+
+def _fails_alike(model: Estimator, rows: Rows, error: Exception) -> bool:
+    try:
+        model.fit(rows.X, rows.y, **rows.fit_params)
+    except (KeyError, TypeError, ValueError) as other:
+        return str(other) == str(error)
+    return False
 
 
 def _refuse_encoded_ids(problem: Problem, names: list[Any]) -> None:

@@ -8,7 +8,6 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
-from sklearn.utils import get_tags
 
 from sdsel.core.categories import name_columns
 from sdsel.core.column_map import ColumnMap
@@ -24,7 +23,7 @@ from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.engines.preprocessing.default import encode_by_default
 from sdsel.engines.problem import Problem, Rows
 from sdsel.evaluation.cells import adapt_to_booster, read_for, require_suitable
-from sdsel.evaluation.settings import resolve_estimator
+from sdsel.evaluation.settings import needs_target, resolve_estimator
 from sdsel.evaluation.suspects import warn_of_misaligned_index
 
 
@@ -111,16 +110,6 @@ def _read_target(model: Estimator, y: Any, n_rows: int, name: str) -> Any:
             )
         return y.astype(np.float64)
     return y
-
-
-def needs_target(estimator: Estimator) -> bool:
-    """Tell whether a user's ``estimator`` cannot do without ``y``."""
-    return bool(
-        estimator is None
-        or is_classifier(estimator)
-        or is_regressor(estimator)
-        or get_tags(estimator).target_tags.required
-    )
 
 
 def _find_truths(

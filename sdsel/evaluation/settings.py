@@ -1,6 +1,7 @@
 """Reading the ``estimator``, ``scoring`` and ``random_state`` parameters."""
 
 import inspect
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,10 @@ from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_whole, require
 from sdsel.core.routing import request_of
 from sdsel.core.types import Estimator, Seed
+from sdsel.engines.column_settings import keeps_columns
+from sdsel.engines.fitting import takes_target
 from sdsel.engines.information import INFORMATION_CRITERIA
+from sdsel.engines.preprocessing.stage import flatten
 from sdsel.engines.problem import Problem
 
 #: With more times the rows of the other class, most models predict only the larger.
@@ -101,7 +105,7 @@ def check_settings(
     """Refuse bad values of the parameters that many estimators share."""
     if estimator is not None:
         _require_estimator(estimator, scoring)
-    _require_scorer(scoring)
+    _require_scorer(scoring, estimator)
     valid = (
         random_state is None
         or isinstance(random_state, np.random.RandomState)
@@ -113,30 +117,39 @@ def check_settings(
     require(valid, "n_jobs", "None or a whole number other than 0", n_jobs)
 
 
+def needs_target(estimator: Estimator) -> bool:
+    """Tell whether a user's ``estimator`` cannot do without ``y``."""
+    return bool(
+        estimator is None
+        or is_classifier(estimator)
+        or is_regressor(estimator)
+        or get_tags(estimator).target_tags.required
+    )
+
+
 def final_step(estimator: Estimator) -> Estimator:
     """Return a pipeline's model, or else the estimator itself."""
     return final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
-def _require_scorer(scoring: Any) -> None:
+def _require_scorer(scoring: Any, estimator: Estimator) -> None:
     names = *get_scorer_names(), *INFORMATION_CRITERIA
     named = isinstance(scoring, str) and scoring in names
     expected = (
         "a callable, 'neg_aic', 'neg_bic' or one of sklearn.metrics.get_scorer_names()"
     )
     require(scoring is None or named or callable(scoring), "scoring", expected, scoring)
-    if inspect.isfunction(scoring):
-        try:
-            inspect.signature(scoring).bind_partial("estimator", "X", "y")
-        except TypeError:
-            if not {"y_true", "y1", "labels_true"} & {
-                *inspect.signature(scoring).parameters
-            }:
-                return  # perhaps ``f(estimator, X)``, for a model that needs no y
-            raise ValueError(
-                f"scoring={scoring.__name__} is a metric, but a scorer is needed. Pass "
-                f"sklearn.metrics.make_scorer({scoring.__name__}), or a scorer's name."
-            ) from None
+    if not callable(scoring) or takes_target(scoring):
+        return
+    # ``f(estimator, X)`` suits a model that needs no y.
+    first = next(iter(inspect.signature(scoring).parameters), None)
+    if needs_target(estimator) or first in ("y_true", "y1", "labels_true"):
+        name = getattr(scoring, "__name__", "...")
+        raise ValueError(
+            f"scoring={name} is a metric, but a scorer is needed. Pass "
+            f"sklearn.metrics.make_scorer({name}), a scorer's name, or a function of "
+            "(estimator, X, y)."
+        )
 
 
 def _require_estimator(estimator: Estimator, scoring: Any) -> None:
@@ -157,7 +170,9 @@ def _require_estimator(estimator: Estimator, scoring: Any) -> None:
             "estimator must be a scikit-learn classifier, regressor or pipeline, or "
             f"another estimator that can be scored, got {estimator!r}.{hint}"
         )
-    if get_tags(estimator).input_tags.pairwise:
+    # A scaler in front would hide the tag, but a step that makes the pairs may stay.
+    first = next(filterfalse(keeps_columns, flatten(estimator)), estimator)
+    if hasattr(first, "__sklearn_tags__") and get_tags(first).input_tags.pairwise:
         raise ValueError(
             f"{estimator!r} takes a precomputed matrix of pairs of rows, whose columns "
             "are not features. Give it a kernel or metric that it computes itself."

@@ -18,7 +18,8 @@ from sdsel.evaluation.callbacks import (
     Tasks,
     tears_down_callbacks,
 )
-from sdsel.evaluation.inputs import Inputs, needs_target
+from sdsel.evaluation.inputs import Inputs
+from sdsel.evaluation.settings import needs_target
 
 
 class Supervised(CallbackSupportMixin, Transformer):

@@ -87,9 +87,11 @@ def find_contents(problem: Problem) -> Array:
     else:
         coded = problem.coded
         constant, contents = find_redundant(coded.values[: len(problem.rows)])
-        # Equal codes make a copy only if they stand for the same cells.
+        # Equal codes make a copy only if they stand for the same cells, of one type.
         for j in np.flatnonzero(contents != np.arange(len(contents))).tolist():
-            if coded.levels.get(j) != coded.levels.get(int(contents[j])):
+            first = int(contents[j])
+            same = coded.levels.get(j) == coded.levels.get(first)
+            if not same or coded.kinds[j] is not coded.kinds[first]:
                 contents[j] = j
     if has_column_settings(estimator):  # it may treat equal columns differently
         constant |= unused_columns(estimator, X)

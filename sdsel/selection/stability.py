@@ -1,11 +1,12 @@
 """The selector that keeps what another chooses most often."""
 
+import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import clone, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -17,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.messages import warn
 from sdsel.core.parameters import is_real, require, require_count
-from sdsel.core.targets import read_groups, read_targets
+from sdsel.core.targets import is_quantity, read_groups, read_targets
 from sdsel.core.transformer import all_or_nothing
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.engines.column_settings import restrict
@@ -31,6 +32,11 @@ from sdsel.evaluation.resampling import (
     require_refittable,
 )
 from sdsel.evaluation.settings import check_settings, resolve_estimator
+from sdsel.evaluation.suspects import (
+    ROW_COUNTER_WARNING,
+    warn_of_misaligned_index,
+    warn_of_row_counters,
+)
 from sdsel.selection.search_space import group_columns, read_sizes
 from sdsel.selection.searching import Size
 from sdsel.selection.selector import Selector
@@ -149,7 +155,11 @@ class StabilitySelector(Selector):
         size = self.n_features_to_select
         sizes = read_sizes("best" if size is None else size, len(features))
 
-        places = np.array(self._resample(X, y, groups, params).run(self.n_jobs))
+        warn_of_misaligned_index(X, y)
+        resampling = self._resample(X, y, groups, params)
+        with warnings.catch_warnings():  # what matters is whether a counter is kept
+            warnings.filterwarnings("ignore", ROW_COUNTER_WARNING)
+            places = np.array(resampling.run(self.n_jobs))
         self.frequency_ = np.isfinite(places).mean(axis=0)
         self.stability_ = measure_stability(np.isfinite(places))
         order, chosen = _most_frequent_first(places, features, fixed)
@@ -159,6 +169,7 @@ class StabilitySelector(Selector):
         self._estimator_ = (
             default_pipeline(X, kept) if own is None else restrict(own, X, kept)
         )
+        warn_of_row_counters(X, kept, columns.labels, resampling.y)
         return self
 
     def get_estimator(self) -> Estimator:
@@ -224,14 +235,14 @@ class StabilitySelector(Selector):
             )
         if params:
             params = process_routing(self, "fit", **params)["selector"]["fit"]
-        own = getattr(selector, "estimator", None)
+        y, groups = _read_target(y, X.shape[0]), read_groups(groups, X.shape[0])
+        regression = _is_regression(getattr(selector, "estimator", None), y)
         subsampler = HoldOut(
             1 - self.sample_fraction,
             n_repeats=self.n_resamples,
-            stratify=False if own is not None and is_regressor(own) else "auto",
+            stratify=False if regression else "auto",
             random_state=self.random_state,
         )
-        y, groups = _read_target(y, X.shape[0]), read_groups(groups, X.shape[0])
         samples = [rows for rows, _ in subsampler.split(X, y, groups)]
         return Resampling(selector, X, y, groups, samples, _read_places, params)
 
@@ -264,6 +275,15 @@ def _read_target(y: Any, n_rows: int) -> Any:
     if y is None or sparse.issparse(y):
         return None if y is None else sparse.csr_array(y)
     return in_container(read_targets(y, n_rows), y)
+
+
+def _is_regression(estimator: Estimator, y: Any) -> bool:
+    """Go by the selector's estimator, or else by how many numbers `y` has."""
+    if estimator is not None and (is_classifier(estimator) or is_regressor(estimator)):
+        return bool(is_regressor(estimator))
+    if y is None or len(y.shape) != 1:
+        return False
+    return is_quantity(np.unique(read_targets(y, len(y))), len(y))
 
 
 def _read_places(selector: Estimator, index: int) -> Array:

@@ -335,6 +335,8 @@ def test_a_precomputed_kernel_is_refused(cls):
     X, y = letters(20)
     with pytest.raises(ValueError, match="precomputed"):
         cls(SVC(kernel="precomputed")).fit(X @ X.T, y)
+    with pytest.raises(ValueError, match="precomputed"):
+        cls(make_pipeline(StandardScaler(), SVC(kernel="precomputed"))).fit(X @ X.T, y)
 
 
 def test_1se_gets_enough_default_splits_on_tall_data():

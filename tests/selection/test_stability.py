@@ -15,6 +15,7 @@ from sklearn.feature_selection import (
     SelectKBest,
     SelectorMixin,
     VarianceThreshold,
+    f_regression,
 )
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -22,7 +23,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import sdsel
 from sdsel import ForwardSelector, StabilitySelector
-from tests.helpers import awkward, make, toy
+from tests.helpers import awkward, letters, make, toy
 
 #: Four fits choose column 3 always, 1 thrice, 0 twice and 2 once.
 CHOICES = [[3], [1, 3], [0, 1, 3], [0, 1, 2, 3]]
@@ -77,6 +78,7 @@ def test_warns_if_too_few_features_were_chosen():
     assert_array_equal(selector.selected_, [2, 0, 1])
 
 
+@pytest.mark.filterwarnings("ignore:.*row counter")
 def test_subsamples_are_stratified_and_differ():
     (inner, log), y = scripted(CHOICES), np.repeat(["a", "b"], [30, 10])
     stable(inner, n_resamples=6).fit(ROWS, y)
@@ -123,6 +125,23 @@ def test_a_table_with_categories_and_its_estimator():
 
 def test_a_selector_with_no_target():
     assert_array_equal(stable(VarianceThreshold(2.5)).fit(toy()[0]).selected_, [2])
+
+
+def test_warns_once_of_a_shuffled_index_and_of_a_row_counter():
+    X, y = letters()
+    selector = stable(SelectKBest(k=1), n_resamples=3)
+    with pytest.warns(UserWarning, match="same index labels"):
+        selector.fit(X, pd.Series(y).sample(frac=1, random_state=0))
+    for inner in (SelectKBest(k=1), ForwardSelector(n_features_to_select=1)):
+        with pytest.warns(UserWarning, match="'id'.*row counter") as caught:
+            stable(inner, n_resamples=3).fit(X.assign(id=range(len(X))), np.sort(y))
+        assert len(caught) == 1
+
+
+def test_whole_numbers_of_a_quantity_are_not_stratified():
+    X, _ = letters()
+    selector = stable(SelectKBest(f_regression, k=1), n_resamples=3)
+    assert selector.fit(X, (100 * X["b"] + X["a"]).round()).selected_.tolist() == [1]
 
 
 def test_routed_weights_follow_their_rows():

@@ -1,5 +1,7 @@
 """Frames with categories and gaps, as they come, and estimators of every kind."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -16,10 +18,16 @@ from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import f1_score, silhouette_score
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    LeaveOneOut,
+    cross_val_score,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
@@ -217,6 +225,11 @@ def test_settings_that_name_columns_follow_the_subset(full, cut, wrap):
         (LGBMClassifier(monotone_constraints=[0, 1, 0, 0, 0]), "monotone_constraints"),
         (XGBClassifier(interaction_constraints="[[0, 1]]"), "interaction_constraints"),
         (make_pipeline(PCA(), trees(monotonic_cst=[1] * 5)), "monotonic_cst.*PCA"),
+        (GridSearchCV(trees(), {"categorical_features": [[0]]}), "categorical_f.*grid"),
+        (
+            GridSearchCV(Pipeline([("m", trees())]), [{"m": [usual_pipeline()]}]),
+            "m, in a grid",
+        ),
     ],
 )
 def test_a_setting_that_cannot_follow_is_refused_by_name(estimator, setting):
@@ -261,6 +274,12 @@ def other_kinds():
         (GaussianNB(), by_index, table, pd.Series(labels)),
         (KNeighborsClassifier(), None, table, table[["b", "d"]] > 0),
         (KMeans(2, random_state=0), silhouette, clusters, None),
+        (
+            KMeans(2, random_state=0),
+            lambda model, X: silhouette(model, X),
+            clusters,
+            None,
+        ),
         (Survival(), None, table, np.asarray(times)),
     ]
 
@@ -278,6 +297,37 @@ def test_any_estimator_that_scikit_learns_selector_takes(
     assert ours.best_score_ == pytest.approx(scores.mean())
     theirs = SequentialFeatureSelector(estimator, **common).fit(table, target)
     assert_array_equal(ours.support_, theirs.support_)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "target"),
+    [
+        (GaussianMixture(init_params="random"), None),
+        (KMeans(1), np.arange(8) % 2),
+        (KNeighborsClassifier(3), np.eye(2, dtype=int)[np.arange(8) % 2]),
+    ],
+)
+def test_leave_one_out_with_an_estimator_of_another_kind(estimator, target):
+    table = letters(8)[0].to_numpy()[:, :1]
+    ours = sdsel.ForwardSelector(estimator, cv=LeaveOneOut()).fit(table, target)
+    scores = cross_val_score(estimator, table, target, cv=LeaveOneOut())
+    assert ours.best_score_ == pytest.approx(scores.mean())
+
+
+def test_a_category_is_no_copy_of_the_same_numbers():
+    stores = np.arange(600) % 30
+    table = pd.DataFrame({"number": stores, "store": pd.Categorical(stores)})
+    table["noise"] = np.random.default_rng(0).normal(size=600)
+    selector = sdsel.ForwardSelector(trees(max_depth=1), n_features_to_select=1, cv=2)
+    assert chosen(selector.fit(table, stores % 2)) == ["store"]
+
+
+def test_columns_that_a_tuned_pipeline_drops_are_no_candidates():
+    columns = make_column_transformer(("passthrough", ["b", "d"]))
+    tuned = GridSearchCV(make_pipeline(columns, GaussianNB()), {}, cv=2)
+    selector = sdsel.IndividualSelector(tuned, cv=2).fit(*letters())
+    assert np.isnan(selector.scores_).tolist() == [True, False, True, False, True]
+    assert not np.isnan(selector.get_evaluations()["score"]).any()
 
 
 @frames
@@ -305,6 +355,15 @@ def test_an_estimator_that_takes_no_text_is_told_of_all_of_it(estimator):
         sdsel.ForwardSelector(estimator).fit(table, labels)
 
 
+def test_text_is_blamed_only_if_numbers_would_work():
+    model, table = XGBClassifier(n_estimators=1, enable_categorical=True), X[USEFUL]
+    as_text, typed = (table.astype({"contract": kind}) for kind in (str, "category"))
+    with pytest.raises(ValueError, match=r"'contract' holds text.*type category"):
+        sdsel.ForwardSelector(model).fit(pl.from_pandas(as_text), np.arange(300) % 2)
+    with pytest.raises(ValueError, match="Invalid classes"):
+        sdsel.ForwardSelector(model).fit(typed, ["yes", "no"] * 150)
+
+
 @pytest.mark.parametrize("dtype", [str, "category"])
 @pytest.mark.parametrize("estimator", [None, make_pipeline(OneHotEncoder(), Ridge())])
 def test_an_id_column_is_refused_and_not_encoded(estimator, dtype):
@@ -317,6 +376,9 @@ def test_errors_say_what_to_do():
     table, labels = letters()
     with pytest.raises(ValueError, match=r"make_scorer\(f1_score\)"):
         sdsel.ForwardSelector(scoring=f1_score).fit(table, labels)
+    for metric in (partial(f1_score, average="macro"), lambda truth, guess: 0):
+        with pytest.raises(ValueError, match="make_scorer"):
+            sdsel.ForwardSelector(scoring=metric).fit(table, labels)
     inner = GridSearchCV(GaussianNB(), {}, cv=GroupKFold(2))
     with pytest.raises(ValueError, match="enable_metadata_routing"):
         sdsel.ForwardSelector(inner).fit(table, labels, groups=np.arange(240) % 9)
