@@ -268,7 +268,7 @@ def batches(rng, n_columns):
     yield Additions(base, rest)
     yield Removals(base, base[::-1].copy())
     yield Prefixes(order, np.arange(1, n_columns, 3))
-    yield Subsets.of([rng.permutation(n_columns)[:size] for size in (1, 3, 3, 20)])
+    yield Subsets.of([rng.permutation(n_columns)[:size] for size in (1, 3, 44, 3, 20)])
     groups = Subsets.of([rest[:1], rest[1:3], rest[3:]]).table()
     yield GroupAdditions(base, groups)
     yield GroupRemovals(order, groups)
@@ -286,11 +286,11 @@ def test_a_subset_gets_the_same_predictions_in_any_batch(
 ):
     n_classes = 3 * is_classifier(model)
     split = make_split(
-        seed, 150, n_classes, weighted=weighted, missing=missing, copies=4
+        seed, 150, n_classes, weighted=weighted, missing=missing, copies=8
     )
     prepared = prepare(clone(model).set_params(random_state=seed), split)
     methods = [prepared.predict] + [prepared.predict_proba] * is_classifier(model)
-    for batch in batches(np.random.default_rng(seed), 24):
+    for batch in batches(np.random.default_rng(seed), 48):
         for method in methods:
             alone = [method(Subsets.of([np.sort(each)]), Scheduler()) for each in batch]
             expected = np.concatenate([each.values for each in alone])

@@ -3,29 +3,36 @@
 A cut is judged by the sums of the rows on its right. There are three ways to get them:
 
 ``PAIRWISE``
-    Compare every row with every other. In a small node that beats any sort.
+    Compare every row with every other. With few rows, that beats any sort.
 ``HISTOGRAM``
     Accumulate the bins of a histogram from the top.
 ``ONE_CUT``
     Add up the rows beyond a given cut, for extra trees.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
 from sdsel.core.compiled import inlined
-from sdsel.core.vectors import Vector, add_up, least, load, spread, store, where
+from sdsel.core.types import Array
+from sdsel.core.vectors import (
+    Vector,
+    add_up,
+    least,
+    load,
+    minimum,
+    spread,
+    store,
+    where,
+)
+from sdsel.engines.forest.criteria import Side, add_class, add_residuals, split_loss
 from sdsel.engines.forest.instructions import (
     LANES,
     first_lane,
-    split_exponent,
     suffix_sums,
 )
 from sdsel.engines.forest.layout import (
-    ENTROPY,
-    GINI,
     RESIDUAL,
     WEIGHT,
     WIDTH,
@@ -63,7 +70,7 @@ def best_cut(
         else:
             cuts = spread(given, WIDTH)
         valid = cuts > lowest
-        left_weight = right_weight = left_loss = right_loss = zero
+        left = right = Side(zero, zero)
         occupied = zero if method == HISTOGRAM else zero + 1
         for index in range(summary.n_sums):
             record = work.sums[index]
@@ -71,39 +78,22 @@ def best_cut(
                 bins = load(work.histogram, (index, block), WIDTH)
                 store(work.histogram, (index, block), zero)
                 occupied += bins * bins
-                right = suffix_sums(bins) + work.above[index]
-                work.above[index] = first_lane(right)
+                beyond = suffix_sums(bins) + work.above[index]
+                work.above[index] = first_lane(beyond)
             elif method == PAIRWISE:
-                right = _sum_pairwise(work, record, cuts, zero)
+                beyond = _sum_pairwise(work.values, work.amounts, record, cuts, zero)
             else:
-                right = _sum_beyond(work, record, cuts, zero)
-            left = record.total - right
+                beyond = _sum_beyond(work.values, work.amounts, record, cuts, zero)
+            rest = record.total - beyond
             if record.kind == WEIGHT:
-                if rules.criterion == GINI:  # the weight of the pairs of unlike rows
-                    left_loss += 2 * left * left_weight
-                    right_loss += 2 * right * right_weight
-                elif rules.criterion == ENTROPY:
-                    left_loss -= _times_log(left)
-                    right_loss -= _times_log(right)
-                left_weight += left
-                right_weight += right
+                left = add_class(rules.entropy, left, rest)
+                right = add_class(rules.entropy, right, beyond)
             elif record.kind == RESIDUAL:
-                left_loss -= left * left
-                right_loss -= right * right
+                left, right = add_residuals(left, rest), add_residuals(right, beyond)
             else:
-                fewest = rules.min_samples_leaf
-                valid = valid & (fewest <= left) & (fewest <= right)
-        product = left_weight * right_weight
-        valid = valid & (product > 0) & (occupied > 0)
-        if rules.criterion == ENTROPY:
-            left_loss += _times_log(left_weight)
-            right_loss += _times_log(right_weight)
-            loss = left_loss + right_loss
-        else:
-            # With one division, cuts that tie on whole weights stay tied.
-            both = left_loss * right_weight + right_loss * left_weight
-            loss = both / where(valid, product, 1)
-        valid = valid & (least_weight <= left_weight) & (least_weight <= right_weight)
+                valid = valid & (rules.min_samples_leaf <= minimum(rest, beyond))
+        loss = split_loss(rules.entropy, left, right, least_weight)
+        valid = valid & (occupied > 0)
         better = valid & ((loss < best_loss) | ((loss == best_loss) & (cuts < best)))
         best_loss, best = where(better, loss, best_loss), where(better, cuts, best)
     least_loss = least(best_loss)
@@ -112,29 +102,22 @@ def best_cut(
 
 
 @inlined
-def _sum_pairwise(work: Workspace, record: Any, cuts: Vector, right: Vector) -> Vector:
-    amounts = work.amounts[record.kind]
+def _sum_pairwise(
+    values: Array, amounts: Array, record: Any, cuts: Vector, right: Vector
+) -> Vector:
+    own = amounts[record.kind]
     for position in range(np.uint64(record.start), np.uint64(record.stop)):
-        right = where(cuts <= work.values[position], right + amounts[position], right)
+        right = where(cuts <= values[position], right + own[position], right)
     return right
 
 
 @inlined
-def _sum_beyond(work: Workspace, record: Any, cuts: Vector, right: Vector) -> Vector:
+def _sum_beyond(
+    values: Array, amounts: Array, record: Any, cuts: Vector, right: Vector
+) -> Vector:
     for block in range(record.start & -WIDTH, record.stop, WIDTH):
         ahead = load(LANES, (0,), WIDTH) > record.start - block - 1
-        beyond = cuts <= load(work.values, (block,), WIDTH)
+        beyond = cuts <= load(values, (block,), WIDTH)
         counted = ahead & beyond & lanes_below(record.stop - block)
-        right += where(counted, load(work.amounts, (record.kind, block), WIDTH), 0)
+        right += where(counted, load(amounts, (record.kind, block), WIDTH), 0)
     return spread(add_up(right), WIDTH)
-
-
-@inlined
-def _times_log(weights: Vector) -> Vector:
-    """Return ``w * log2(w)``, or 0 where there is no weight, by the series of atanh."""
-    mantissa, exponent = split_exponent(where(weights > 0, weights, 1))
-    ratio = (mantissa - 1) / (mantissa + 1)
-    series = ratio * 0
-    for power in range(17, 0, -2):
-        series = series * (ratio * ratio) + 2 / math.log(2) / power
-    return weights * (exponent + ratio * series)

@@ -10,11 +10,25 @@ import numpy as np
 
 from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.core.vectors import bits, least, load, minimum, spread, where
+from sdsel.core.vectors import (
+    Vector,
+    absolute,
+    bits,
+    convert,
+    least,
+    load,
+    maximum,
+    minimum,
+    spread,
+    where,
+)
+from sdsel.engines.forest.instructions import shift_right, to_float
 from sdsel.engines.forest.layout import WIDTH, Rules, Table
 
 #: A priority after those of all columns.
 EXHAUSTED = 2**31 - 1
+#: A node derives key 0 for its right child, 1 for its left, and this for its cuts.
+CUTS = 2
 
 
 @inlined
@@ -65,20 +79,42 @@ def _locate(cumulative: Array, share: float) -> int:
 
 
 @inlined
-def next_priority(column_keys: Array, node_key: Any, mask: int, after: int) -> int:
-    """Return the lowest priority above `after` that a node gives to some columns.
+def halves(key: Any) -> tuple[Any, Any]:
+    """Turn a key into the factor and the offset of a multiplicative hash."""
+    return np.int32(key | np.uint64(1)), np.int32(key >> np.uint64(32))
 
-    A node draws its columns from the lowest priority up. The high bits of a priority
-    are random, and those under `mask` name the column.
+
+@inlined
+def prioritise(column_keys: Vector, factor: Any, offset: Any, mask: int) -> Vector:
+    """Give columns their priorities at a node, which draws them from the lowest up.
+
+    The high bits of a priority are random, and those under `mask` name the column.
     """
-    factor, offset = np.int32(node_key) | 1, np.int32(node_key >> np.uint64(32))
+    random = (column_keys * factor + offset) & (EXHAUSTED - mask)
+    return where(column_keys > -1, random | (column_keys & mask), EXHAUSTED)
+
+
+@inlined
+def next_priority(column_keys: Array, node_key: Any, mask: int, after: int) -> int:
+    """Return the lowest priority above `after` that a node gives to some columns."""
+    factor, offset = halves(node_key)
     lowest = spread(np.int32(EXHAUSTED), WIDTH)
     for block in range(0, len(column_keys), WIDTH):
-        keys = load(column_keys, (block,), WIDTH)
-        priorities = ((keys * factor + offset) & (EXHAUSTED - mask)) | (keys & mask)
-        waiting = (keys > -1) & (priorities > after)
-        lowest = where(waiting, minimum(lowest, priorities), lowest)
+        priorities = prioritise(
+            load(column_keys, (block,), WIDTH), factor, offset, mask
+        )
+        lowest = minimum(lowest, where(priorities > after, priorities, EXHAUSTED))
     return int(least(lowest))
+
+
+@inlined
+def draw_cuts(low: Vector, high: Vector, noise: Vector) -> Vector:
+    """Draw cuts in (low, high] from 32 random bits, or just above an empty range."""
+    start, end = convert(low, np.float64), convert(high, np.float64)
+    share = to_float(shift_right(noise, 8), start) * 2.0**-24
+    cuts = convert(start + share * (end - start), np.float32)
+    above = high + maximum(absolute(high) * 2.0**-23, 1e-37)
+    return where(low < high, where(cuts > low, cuts, high), above)
 
 
 @inlined

@@ -113,7 +113,7 @@ class ForestEngine(Engine):
 
 
 def _draw_seed(random_state: Seed) -> int:
-    """Draw one seed for all subsets. A given generator is left as it is, as by clone."""
+    """Draw one seed for all subsets. Like clone, leave a given generator as it is."""
     if random_state is None:
         return int(np.random.randint(2**31 - 1))  # noqa: NPY002
     if isinstance(random_state, np.random.RandomState):

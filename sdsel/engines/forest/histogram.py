@@ -1,4 +1,4 @@
-"""The sums of a large node by the ranks of a column, which takes the place of a sort."""
+"""A large node's sums for each rank of a column, which take the place of a sort."""
 
 import numpy as np
 
@@ -56,9 +56,9 @@ def close_gaps(work: Workspace, count: int, low: int, high: int) -> int:
         work.before[word] = n_bins
         n_bins += count_bits(work.words[word])
     for index in range(count):
-        word, bit = np.uint32(work.bins[index] >> 6), work.bins[index] & 63
-        lower = work.words[word] & ((1 << bit) - 1)
-        work.bins[index] = work.before[word] + count_bits(lower)
+        own, bit = np.uint32(work.bins[index] >> 6), work.bins[index] & 63
+        lower = work.words[own] & ((1 << bit) - 1)
+        work.bins[index] = work.before[own] + count_bits(lower)
     return n_bins - 1
 
 
@@ -78,10 +78,10 @@ def fill_histogram(work: Workspace, summary: Summary, count: int) -> None:
 
 
 @inlined
-def find_position(work: Workspace, wanted: int) -> int:
+def find_position(bins: Array, positions: Array, wanted: int) -> int:
     """Return the position of a row in a bin that is not empty."""
-    for block in range(0, len(work.bins), WIDTH):
-        found = bits(load(work.bins, (block,), WIDTH) == wanted)
+    for block in range(0, len(bins), WIDTH):
+        found = bits(load(bins, (block,), WIDTH) == wanted)
         if found:
-            return int(work.positions[block + np.int64(lowest_bit(found))])
+            return int(positions[block + np.int64(lowest_bit(found))])
     return 0

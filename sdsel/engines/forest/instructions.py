@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import do_boundscheck
+from numba.core.cgutils import alloca_once, do_boundscheck
 from numba.extending import intrinsic
 
 from sdsel.engines.forest.layout import WIDTH
@@ -40,21 +40,19 @@ def _element(context: Any, builder: Any, array: Any, index: Any) -> Any:
 
 @_instruction
 def gather(typing: Any, array: Any, indices: Any) -> Any:
-    """Read ``array[indices]``."""
+    """Read ``array.flat[indices]``."""
     vector = type(indices)(array.dtype, WIDTH)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         source = context.make_array(array)(context, builder, values[0])
         result = context.get_value_type(vector)(None)
-        narrow = array.dtype.bitwidth == 32
-        if narrow and _has_avx512(context) and not context.enable_boundscheck:
-            base = builder.bitcast(source.data, ir.IntType(8).as_pointer())
-            every = ir.VectorType(ir.IntType(1), WIDTH)(1)
-            arguments = _LANES(None), base, values[1], every, _INT(4)
-            found = _call(builder, "mask.gather.dpi.512", *arguments)
-            return builder.bitcast(found, result.type)
+        # Reading the indices back from memory beats both extracting them, which LLVM
+        # would do but for the atomic loads, and the processor's own gather.
+        spilled = alloca_once(builder, _LANES)
+        builder.store(values[1], spilled)
+        spilled = builder.bitcast(spilled, _INT.as_pointer())
         for lane in map(_INT, range(WIDTH)):
-            index = builder.extract_element(values[1], lane)
+            index = builder.load_atomic(builder.gep(spilled, [lane]), "monotonic", 4)
             index = builder.zext(index, source.nitems.type)
             value = builder.load(_element(context, builder, source, index))
             result = builder.insert_element(result, value, lane)
@@ -89,6 +87,49 @@ def compress(typing: Any, array: Any, start: Any, vector: Any, flags: Any) -> An
         return end
 
     return types.int64(array, types.int64, vector, flags), emit
+
+
+@_instruction
+def prefetch(typing: Any, array: Any) -> Any:
+    """Start to bring an array's first element into the cache, to be written."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(data, ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(function, [address, _INT(1), _INT(2), _INT(1)])
+
+    return types.none(array), emit
+
+
+def _shift(name: str) -> Any:
+    def shift(typing: Any, vector: Any, places: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            by = values[1]
+            if places != vector:
+                by = context.cast(builder, by, places, types.int32)
+                by = builder.insert_element(_LANES(None), by, _INT(0))
+                by = builder.shuffle_vector(by, by, _LANES(None))
+            return getattr(builder, name)(values[0], by)
+
+        return vector(vector, places), emit
+
+    return _instruction(shift)
+
+
+#: Shift 32-bit integers by a number of places, or by a vector of them. Zeros come in.
+shift_left, shift_right = _shift("shl"), _shift("lshr")
+
+
+@_instruction
+def to_float(typing: Any, vector: Any, like: Any) -> Any:
+    """Change integers to the type of another vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.sitofp(values[0], values[1].type)
+
+    return like(vector, like), emit
 
 
 @_instruction

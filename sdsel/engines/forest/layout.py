@@ -9,13 +9,13 @@ from sdsel.core.types import Array
 
 #: The lanes of a vector. A list that vectors pass over has this much room behind it.
 WIDTH = 16
-GINI, ENTROPY, SQUARED_ERROR = range(3)
 #: Where a split sends missing values. It has `UNSEEN` if the node trained on none.
 LEFT, RIGHT, UNSEEN = range(3)
 #: The rows of `Workspace.amounts`: what a training row adds to the sums of its side.
 WEIGHT, RESIDUAL, ONE = range(3)
 #: A node's `column`, until its subsets have chosen one.
 UNDECIDED = -1
+EPSILON = float(np.finfo(float).eps)
 
 
 class Table(NamedTuple):
@@ -44,7 +44,9 @@ class Rules(NamedTuple):
     #: The size of a bootstrap sample, or 0 to train on every row.
     n_draws: int
     balance_each_sample: bool
-    criterion: int
+    regression: bool
+    #: None rather than False, so that the kernel is compiled without logarithms.
+    entropy: bool | None
     random_cuts: bool
     max_depth: int
     min_samples_split: int
@@ -55,6 +57,8 @@ class Rules(NamedTuple):
     rounding: float
     #: A node of more rows than this is searched through a histogram.
     most_pairwise: int
+    #: A node of more rows than this is not small. With 0, none is.
+    most_small: int
     #: The low bits of a column's key or priority, which hold the column's number.
     column_mask: int
 
@@ -65,8 +69,10 @@ class Candidates(NamedTuple):
     parent: Array
     added: Array
     removed: Array
+    #: (place, subset): all the keys of each subset, if small nodes are queued.
+    columns: Array
     max_features: Array
-    #: (subset, class, validation row): the sum of the trees' predictions so far.
+    #: (subset, validation row, class): the sum of the trees' predictions so far.
     votes: Array
     #: (subset, validation row): whether further trees can still matter.
     undecided: Array
@@ -74,12 +80,13 @@ class Candidates(NamedTuple):
     majority_only: bool
 
 
-def _record(**fields: Any) -> np.dtype[np.void]:
+def record(**fields: Any) -> np.dtype[np.void]:
+    """Define a structure whose fields a kernel reads and writes by name."""
     return np.dtype(list(fields.items()), align=True)
 
 
 #: A node has `Workspace.rows` from `start` on, and `Workspace.members[first:last]`.
-NODE = _record(
+NODE = record(
     start=np.int64,
     n_train=np.int64,
     n_rows=np.int64,
@@ -96,7 +103,7 @@ NODE = _record(
     keep_rows=np.bool_,
 )
 #: A column's best split at the node numbered `visit`. Values from `cut` up go right.
-SPLIT = _record(
+SPLIT = record(
     visit=np.int64,
     loss=np.float64,
     cut=np.float32,
@@ -105,7 +112,7 @@ SPLIT = _record(
     n_members=np.int64,
 )
 #: One of the sums that judge a split: ``Workspace.amounts[kind, start:stop]``.
-SUM = _record(
+SUM = record(
     kind=np.int64,
     start=np.int64,
     stop=np.int64,
@@ -113,9 +120,11 @@ SUM = _record(
     total=np.float64,
 )
 #: Where the kernel stands, so that it can pause and resume.
-STATE = _record(
+STATE = record(
     n_started=np.int64,
     n_nodes=np.int64,
+    n_small=np.int64,
+    n_entries=np.int64,
     visit=np.int64,
     effort=np.int64,
     sample_weight=np.float64,

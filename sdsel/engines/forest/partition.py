@@ -1,12 +1,13 @@
-"""Dividing a node: its subsets by the split that they chose, and its rows by a split."""
+"""Dividing a node: its subsets by the splits that they chose, and its rows by one."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
 from sdsel.core.vectors import (
+    Vector,
     bits,
     convert,
     count_bits,
@@ -31,6 +32,32 @@ from sdsel.engines.forest.layout import (
 from sdsel.engines.forest.sums import Rows, lanes_below, read
 
 
+class Threshold(NamedTuple):
+    """How a split divides any row, including one between the two sides' values."""
+
+    cut: Any
+    middle: Any
+    missing_as: Any
+
+
+@inlined
+def make_threshold(
+    rules: Rules, below: Any, cut: Any, missing: Any, larger_is_left: bool
+) -> Threshold:
+    """Put the threshold halfway between the two sides, unless the cut was drawn."""
+    middle = np.float64(below) / 2 + np.float64(cut) / 2
+    missing_left = (missing == LEFT) | ((missing == UNSEEN) & larger_is_left)
+    missing_as = np.float32(-np.inf) if missing_left else np.float32(np.inf)
+    return Threshold(cut, cut if rules.random_cuts else middle, missing_as)
+
+
+@inlined
+def goes_left(values: Vector, threshold: Threshold) -> Vector:
+    """Flag what goes left. The cut counts too, as the middle may be infinite."""
+    values = where(values == np.inf, threshold.missing_as, values)
+    return (values < threshold.cut) & (convert(values, np.float64) <= threshold.middle)
+
+
 @inlined
 def divide_members(work: Workspace, n_nodes: int) -> int:
     """Replace the top node by one for each chosen split. Return the number of nodes.
@@ -42,7 +69,7 @@ def divide_members(work: Workspace, n_nodes: int) -> int:
     choices, columns, members = work.choices[0], work.choices[1], work.choices[2]
     node.was_shared, node.keep_rows = last - first > 1, False
     if last - first == 1:
-        _set_split(node, work, choices[first])
+        _set_split(node, work.splits, choices[first])
         return n_nodes
     n_columns = 0
     for place in range(first, last):
@@ -58,7 +85,7 @@ def divide_members(work: Workspace, n_nodes: int) -> int:
     for index in range(n_columns):
         part, split = work.nodes[n_nodes - 1 + index], work.splits[columns[index]]
         work.nodes[n_nodes - 1 + index] = node
-        _set_split(part, work, columns[index])
+        _set_split(part, work.splits, columns[index])
         part.first, part.last, part.keep_rows = end, end + split.n_members, index > 0
         end, split.n_members = part.last, part.first  # now where the next one goes
     for place in range(first, last):
@@ -71,8 +98,8 @@ def divide_members(work: Workspace, n_nodes: int) -> int:
 
 
 @inlined
-def _set_split(node: Any, work: Workspace, column: int) -> None:
-    split = work.splits[column]
+def _set_split(node: Any, splits: Array, column: int) -> None:
+    split = splits[column]
     node.column, node.cut, node.missing = column, split.cut, split.missing
 
 
@@ -85,11 +112,10 @@ def divide_rows(table: Table, rules: Rules, work: Workspace, n_nodes: int) -> in
     """
     node = work.nodes[n_nodes - 1]
     rows = Rows(work.rows[node.start :], node.n_rows)
-    n_right, below = _count_right(table.values[node.column], rows, node, work)
-    n_left, cut = node.n_train - n_right, node.cut
-    threshold = cut if rules.random_cuts else below / 2 + cut / 2
+    n_right, below = _count_right(table.values[node.column], rows, node, work.values)
+    n_left = node.n_train - n_right
     larger_is_left = n_left > n_right
-    missing_left = node.missing == LEFT or (node.missing == UNSEEN and larger_is_left)
+    threshold = make_threshold(rules, below, node.cut, node.missing, larger_is_left)
 
     room = rows.size + WIDTH
     larger = node.start + room if node.keep_rows else node.start
@@ -98,12 +124,10 @@ def divide_rows(table: Table, rules: Rules, work: Workspace, n_nodes: int) -> in
     right = right_start = smaller if larger_is_left else larger
     for block in range(0, rows.size, WIDTH):
         row = load(rows.numbers, (block,), WIDTH)
-        value = load(work.values, (block,), WIDTH)
-        value = where(value == np.inf, -np.inf if missing_left else np.inf, value)
-        goes_left = (value < cut) & (convert(value, np.float64) <= threshold)
         inside = lanes_below(rows.size - block)
-        left = compress(work.rows, left, row, inside & goes_left)
-        right = compress(work.rows, right, row, inside & (goes_left != inside))
+        to_left = inside & goes_left(load(work.values, (block,), WIDTH), threshold)
+        left = compress(work.rows, left, row, to_left)
+        right = compress(work.rows, right, row, inside != to_left)
 
     first, last, depth, key = node.first, node.last, node.depth, node.key
     was_shared = node.was_shared
@@ -121,16 +145,14 @@ def divide_rows(table: Table, rules: Rules, work: Workspace, n_nodes: int) -> in
 
 
 @inlined
-def _count_right(
-    values: Array, rows: Rows, node: Any, work: Workspace
-) -> tuple[int, Any]:
-    """Copy all rows' values. Count the training rows right, and find the highest left."""
+def _count_right(values: Array, rows: Rows, node: Any, out: Array) -> tuple[int, Any]:
+    """Copy all rows' values. Count the training rows right; find the highest left."""
     missing_as = -np.inf if node.missing == LEFT else np.inf
     below, count = spread(np.float32(-np.inf), WIDTH), 0
     for block in range(0, rows.size, WIDTH):
         value = read(values, rows, block)
         value = where(value == np.inf, missing_as, value)
-        store(work.values, (block,), value)
+        store(out, (block,), value)
         trains = lanes_below(node.n_train - block)
         count += count_bits(bits(trains & (node.cut <= value)))
         below = where(trains & (value < node.cut), maximum(below, value), below)

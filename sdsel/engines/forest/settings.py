@@ -10,14 +10,11 @@ from sklearn.utils import compute_class_weight
 from sdsel.core.parameters import is_whole
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import SplitData
-from sdsel.engines.forest.layout import ENTROPY, GINI, SQUARED_ERROR, Rules
+from sdsel.engines.forest.layout import Rules
+from sdsel.engines.forest.small_layout import MOST_WEIGHT, ROW_MASK
 
-_CRITERIA = {
-    "gini": GINI,
-    "entropy": ENTROPY,
-    "log_loss": ENTROPY,
-    "squared_error": SQUARED_ERROR,
-}
+#: `Rules.rounding` for sums in float32 and in float64.
+SINGLE_ROUNDING, _DOUBLE_ROUNDING = 1e-6, 1e-12
 
 
 def weigh_rows(model: Estimator, split: SplitData, classes: Array | None) -> Array:
@@ -55,16 +52,18 @@ def make_rules(model: Estimator, seed: int, weights: Array, n_columns: int) -> R
         n_trees=int(getattr(model, "n_estimators", 1)),
         n_draws=_count_draws(model, weights),
         balance_each_sample=_balances_each_sample(model),
-        criterion=_CRITERIA[model.criterion],
+        regression=model.criterion == "squared_error",
+        entropy=model.criterion in ("entropy", "log_loss") or None,
         random_cuts=extra or getattr(model, "splitter", "best") == "random",
         max_depth=int(min(model.max_depth or n_rows, n_rows)),
         min_samples_split=max(_count_rows(model.min_samples_split, n_rows), 2 * leaf),
         min_samples_leaf=leaf,
         min_weight_fraction_leaf=float(model.min_weight_fraction_leaf),
         min_impurity_decrease=float(model.min_impurity_decrease),
-        rounding=1e-12,
+        rounding=_DOUBLE_ROUNDING,
         # A histogram has a cost in proportion to the number of ranks.
         most_pairwise=max(48, math.isqrt(n_rows // 2)),
+        most_small=0,
         column_mask=2 ** n_columns.bit_length() - 1,
     )
 
@@ -94,21 +93,22 @@ def count_features(max_features: Any, sizes: Array) -> Array:
         counts = np.minimum(sizes, min(max_features, 2**31))
     else:
         counts = max_features * sizes
-    return np.asarray(np.maximum(counts, 1), dtype=np.int64)
+    return np.asarray(np.maximum(counts, 1), dtype=np.int32)
 
 
-def single_precision_suffices(rules: Rules, weights: Array, targets: Array) -> bool:
-    """Tell whether a node's sums can be float32, which doubles the speed of vectors.
+def adapt_to_rows(rules: Rules, weights: Array, targets: Array, n_values: int) -> Rules:
+    """Turn on the shortcuts that whole weights allow, given the rows that have weight.
 
-    The weights must be small counts, which are exact, and the trees must be so random
-    that it cannot matter which of two nearly equal splits wins.
+    Sums of small whole weights are exact in float32, which doubles the speed of
+    vectors. Near ties are not, so the trees must be too random for those to matter.
     """
-    counted = bool(rules.n_draws) or (rules.random_cuts and (weights == 1).all())
+    if rules.balance_each_sample or not (rules.n_draws or np.ptp(weights) == 0):
+        return rules
+    if len(weights) <= ROW_MASK and n_values < 2**31:
+        # Trying every cut takes the square of the rows, and trying one does not.
+        rules = rules._replace(most_small=MOST_WEIGHT if rules.random_cuts else 48)
     total = float(rules.n_draws or len(weights))
-    return bool(
-        counted
-        and not rules.balance_each_sample
-        and rules.criterion != ENTROPY
-        and total <= 2**20
-        and np.ptp(targets) * total**1.5 < 1e18
-    )
+    in_range = total <= 2**20 and np.ptp(targets) * total**1.5 < 1e18
+    if in_range and (rules.n_draws or rules.random_cuts) and not rules.entropy:
+        return rules._replace(rounding=SINGLE_ROUNDING)
+    return rules

@@ -1,28 +1,24 @@
-"""The forests of one split."""
+"""The forests of one split: turning a batch into tasks for the kernel."""
 
 import numpy as np
 
-from sdsel.core.batches import Batch, Changes
+from sdsel.core.batches import Batch
 from sdsel.core.limits import blocks, count_blocks
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Predictions, SplitData, Status
-from sdsel.engines.forest.columns import rank_columns, round_columns
 from sdsel.engines.forest.grow import grow
-from sdsel.engines.forest.layout import Candidates, Table, make_workspace, padded
-from sdsel.engines.forest.settings import (
-    count_features,
-    make_rules,
-    single_precision_suffices,
-    weigh_rows,
-)
+from sdsel.engines.forest.layout import Candidates, make_workspace, padded
+from sdsel.engines.forest.ranked_split import RankedSplit
+from sdsel.engines.forest.settings import count_features, make_rules, weigh_rows
+from sdsel.engines.forest.small_layout import make_lanes, make_queue
 from sdsel.engines.scheduler import WORTH_A_THREAD, Scheduler
 
 #: The kernel pauses after reading this many rows, within about 0.1 s.
 _EFFORT = 10**7
-#: More subsets in a task would share little more, and their votes would leave the cache.
+#: More subsets in a task would share little more, and crowd the cache with votes.
 _MOST_SUBSETS = 128
-#: The most values that are ranked in one task.
-_MOST_VALUES = 2**18
+#: Subsets of more columns share most of their small nodes, which beats queueing them.
+_MOST_QUEUED_COLUMNS = 40
 
 
 class ForestModel:
@@ -31,114 +27,83 @@ class ForestModel:
     def __init__(
         self, model: Estimator, seed: int, split: SplitData, classes: Array | None
     ) -> None:
-        self._split, self._max_features = split, model.max_features
-        self._classifies = classes is not None
-        n_columns, n_val = split.table.shape[1], len(split.validation)
-        self._shape = (1 if classes is None else len(classes), n_val)
-        weights = weigh_rows(model, split, classes)
+        self._max_features, self._classifies = model.max_features, classes is not None
+        self._shape = len(split.validation), 1 if classes is None else len(classes)
+        weights, n_columns = weigh_rows(model, split, classes), split.table.shape[1]
         self._usable = _is_ordinary(weights, split.y)
         if not self._usable:
             return
         rules = make_rules(model, seed, weights, n_columns)
-        order = np.argsort(split.y, kind="stable")
-        order = order[weights[order] > 0]
-        self._train, weights = split.train[order], weights[order]
-        targets = split.y[order].astype(float)
-        single = single_precision_suffices(rules, weights, targets)
-        self._rules = rules._replace(rounding=1e-6) if single else rules
-        labels = (targets if self._classifies else np.zeros(len(order))).astype(
-            np.uint32
-        )
-        steers = rules.n_draws and np.ptp(weights) > 0
-        self._table = Table(
-            values=np.empty((n_columns, len(order) + n_val), np.float32),
-            ranks=np.empty((n_columns, len(order)), np.int32),
-            labels=labels,
-            targets=targets,
-            weights=(weights / weights.max()).astype(np.float32 if single else float),
-            cumulative_weights=weights.cumsum() / weights.sum()
-            if steers
-            else targets[:0],
-            class_ends=np.bincount(labels).cumsum(),
-        )
-        # These three have a spare last entry, for the -1 that pads a table of columns.
-        keys = np.random.default_rng(seed).integers(2**31, size=n_columns)
-        keys = keys & ~rules.column_mask | np.arange(n_columns)
+        self._split = RankedSplit(split, weights, rules)
+        random = np.random.default_rng(seed).integers(2**31, size=n_columns)
+        keys = random & ~rules.column_mask | np.arange(n_columns)
+        #: Each column's random key, and -1 for the -1 that pads a table of columns.
         self._keys = np.append(keys, -1).astype(np.int32)
-        self._ranked = np.arange(n_columns + 1) == n_columns
-        self._doubtful = np.zeros(n_columns + 1, dtype=bool)
 
     def predict(self, batch: Batch, scheduler: Scheduler) -> Predictions:
         votes, status = self._vote(batch, scheduler, majority_only=self._classifies)
-        return Predictions(
-            votes.argmax(axis=1) if self._classifies else votes[:, 0], status
-        )
+        values = votes.argmax(axis=2) if self._classifies else votes[:, :, 0]
+        return Predictions(values, status)
 
     def predict_proba(self, batch: Batch, scheduler: Scheduler) -> Predictions:
-        return self._vote(batch, scheduler, majority_only=False)
+        votes, status = self._vote(batch, scheduler, majority_only=False)
+        return Predictions(votes.transpose(0, 2, 1), status)
 
     def _vote(
         self, batch: Batch, scheduler: Scheduler, *, majority_only: bool
     ) -> Predictions:
-        """Average the trees' predictions, as (subset, class, row)."""
+        """Average the trees' predictions, as (subset, row, class)."""
         votes = np.zeros((len(batch), *self._shape))
         if not self._usable:
             return Predictions(votes, np.full(len(batch), Status.REFIT, dtype=np.int8))
-        changes, sizes = batch.changes(), batch.sizes()
-        self._rank(np.append(changes.parent, changes.added), scheduler.quiet())
-        parent, added, removed = map(self._as_keys, changes)
-        max_features = count_features(self._max_features, sizes)
+        status = self._split.rank(batch.changes(), scheduler.quiet())
+        n_trees, sizes = self._split.rules.n_trees, batch.sizes()
+        n_drawn = int(count_features(self._max_features, sizes).sum())
+        seconds = 1e-8 * n_trees * len(self._split.table.labels) * n_drawn
 
-        def run(part: slice) -> None:
-            n_subsets = part.stop - part.start
-            candidates = Candidates(
-                parent,
-                added[part],
-                removed[part],
-                max_features[part],
-                votes[part],
-                np.ones((n_subsets, self._shape[1]), dtype=bool),
-                majority_only,
+        def run(task: Array) -> None:
+            votes[task] = self._grow(batch[task], scheduler, majority_only) / n_trees
+
+        wide = sizes > _MOST_QUEUED_COLUMNS
+        tasks = [
+            task
+            for kind in (wide, ~wide)
+            for task in _divide(
+                np.flatnonzero(kind & (status == Status.OK)), seconds, scheduler
             )
-            work = make_workspace(self._table, n_subsets)
-            while not grow(self._table, self._rules, candidates, work, _EFFORT):
-                scheduler.budget.check()
+        ]
+        scheduler.map(run, tasks, seconds)
+        return Predictions(votes, status)
 
-        n_values = self._rules.n_trees * len(self._train) * max_features.sum()
-        seconds = 1e-8 * n_values
-        scheduler.map(run, _divide(len(batch), seconds, scheduler), seconds)
-        votes /= self._rules.n_trees
-        return Predictions(votes, self._status(changes))
+    def _grow(self, batch: Batch, scheduler: Scheduler, majority_only: bool) -> Array:
+        """Add up the trees of subsets that are all wide or all narrow."""
+        table, rules, sizes = self._split.table, self._split.rules, batch.sizes()
+        if sizes[0] > _MOST_QUEUED_COLUMNS:
+            rules, columns = rules._replace(most_small=0), np.empty((0, 0), dtype=int)
+        else:
+            columns = np.sort(batch.table())[:, -sizes.max() :]
+        parent, added, removed = map(self._pad_keys, batch.changes())
+        candidates = Candidates(
+            parent=parent,
+            added=added,
+            removed=removed,
+            columns=np.ascontiguousarray(self._keys[columns.T]),
+            max_features=count_features(self._max_features, sizes),
+            votes=np.zeros((len(batch), *self._shape)),
+            undecided=np.ones((len(batch), self._shape[0]), dtype=bool),
+            majority_only=majority_only,
+        )
+        work, queue = make_workspace(table, len(batch)), make_queue(table)
+        lanes = make_lanes(table, columns.shape[1])
+        while not grow(table, rules, candidates, work, queue, lanes, _EFFORT):
+            scheduler.budget.check()
+        return candidates.votes
 
-    def _as_keys(self, columns: Array) -> Array:
+    def _pad_keys(self, columns: Array) -> Array:
         *n_subsets, width = columns.shape
         keys = np.full((*n_subsets, padded(width)), -1, dtype=np.int32)
         keys[..., :width] = self._keys[columns]
         return keys
-
-    def _status(self, changes: Changes) -> Array:
-        parent, added, removed = (self._doubtful[each].sum(axis=-1) for each in changes)
-        return np.where(parent + added > removed, Status.REFIT, Status.OK).astype(
-            np.int8
-        )
-
-    def _rank(self, columns: Array, scheduler: Scheduler) -> None:
-        """Fill the table for the columns that are used for the first time."""
-        new = np.unique(columns[~self._ranked[columns]])
-        split, table, n_train = self._split, self._table, len(self._train)
-
-        def rank(part: slice) -> None:
-            chosen = new[part]
-            train = split.table[np.ix_(self._train, chosen)]
-            validation = split.validation_table[np.ix_(split.validation, chosen)]
-            values, overflows = round_columns(np.vstack([train, validation]))
-            values[:, :n_train], ranks, doubtful = rank_columns(values[:, :n_train])
-            table.values[chosen], table.ranks[chosen] = values, ranks
-            self._doubtful[chosen], self._ranked[chosen] = doubtful | overflows, True
-
-        n_rows = table.values.shape[1]
-        parts = blocks(len(new), _MOST_VALUES // n_rows)
-        scheduler.map(rank, parts, 3e-8 * n_rows * len(new))
 
 
 def _is_ordinary(weights: Array, targets: Array) -> bool:
@@ -147,9 +112,12 @@ def _is_ordinary(weights: Array, targets: Array) -> bool:
     return bool(positive and np.abs(targets).max() < 1e100)
 
 
-def _divide(n_subsets: int, seconds: float, scheduler: Scheduler) -> list[slice]:
+def _divide(subsets: Array, seconds: float, scheduler: Scheduler) -> list[Array]:
     """Make as few tasks as keep the threads busy, since only a task shares nodes."""
+    if not len(subsets):
+        return []
     threads = scheduler.threads
     n_threads = threads.count if threads.idle and seconds >= WORTH_A_THREAD else 1
-    n_tasks = n_threads * count_blocks(n_subsets, n_threads * _MOST_SUBSETS)
-    return blocks(n_subsets, count_blocks(n_subsets, n_tasks))
+    n_tasks = n_threads * count_blocks(len(subsets), n_threads * _MOST_SUBSETS)
+    parts = blocks(len(subsets), count_blocks(len(subsets), n_tasks))
+    return [subsets[part] for part in parts]

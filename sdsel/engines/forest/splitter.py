@@ -8,14 +8,24 @@ from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
 from sdsel.core.vectors import greatest, least, maximum, minimum, spread, store, where
 from sdsel.engines.forest.cuts import HISTOGRAM, ONE_CUT, PAIRWISE, best_cut
-from sdsel.engines.forest.draws import EXHAUSTED, derive, holds, next_priority, uniform
+from sdsel.engines.forest.draws import (
+    CUTS,
+    EXHAUSTED,
+    derive,
+    draw_cuts,
+    halves,
+    holds,
+    next_priority,
+)
 from sdsel.engines.forest.histogram import (
     close_gaps,
     fill_histogram,
     find_position,
     list_ranks,
 )
+from sdsel.engines.forest.instructions import first_lane
 from sdsel.engines.forest.layout import (
+    EPSILON,
     LEFT,
     RIGHT,
     UNSEEN,
@@ -26,8 +36,6 @@ from sdsel.engines.forest.layout import (
     Workspace,
 )
 from sdsel.engines.forest.sums import Rows, Summary, read
-
-_EPSILON = float(np.finfo(float).eps)
 
 
 @inlined
@@ -47,7 +55,7 @@ def choose_columns(
     state, mask, key = work.state[0], rules.column_mask, node.key
     rows = Rows(work.rows[node.start :], node.n_train)
     tie = rules.rounding * summary.impurity
-    least_gain = (rules.min_impurity_decrease - _EPSILON) * state.sample_weight - tie
+    least_gain = (rules.min_impurity_decrease - EPSILON) * state.sample_weight - tie
     state.visit += 1
     work.order[0], n_ordered = next_priority(candidates.parent, key, mask, -1), 1
     for place in range(node.first, node.last):
@@ -76,7 +84,7 @@ def choose_columns(
             if split.visit != state.visit:
                 split.visit = state.visit
                 state.effort += rows.size + WIDTH
-                _search(table, rules, work, summary, rows, column, key)
+                _search(table, rules, work, summary, rows, priority, key)
             n_wanted, all_constant = n_wanted - 1, all_constant and split.constant
             if split.loss < loss - tie:
                 choice, loss = column, split.loss
@@ -92,10 +100,11 @@ def _search(
     work: Workspace,
     summary: Summary,
     rows: Rows,
-    column: int,
+    priority: int,
     node_key: Any,
 ) -> None:
-    """Find a column's best split: with any missing values right, then with them left."""
+    """Find a column's best split, with any missing values right and then left."""
+    column = priority & rules.column_mask
     split, values = work.splits[column], table.values[column]
     split.loss, split.constant = np.inf, True
     side, given = RIGHT, np.float32(0)
@@ -111,25 +120,34 @@ def _search(
             method, span = HISTOGRAM, (low, high)
             lowest = np.float32(low if count == rows.size else -1)
         else:
-            lowest, highest = _list_values(values, rows, side == LEFT, work)
+            lowest, highest = _list_values(values, rows, side == LEFT, work.values)
             if lowest == highest:
                 return
             any_missing = highest == np.inf
             method, span = PAIRWISE, (0, rows.size - 1)
             if rules.random_cuts:
                 method, span = ONE_CUT, (0, 0)
-                key = derive(node_key, column + 2)
+                factor, offset = halves(derive(node_key, CUTS))
+                noise = np.int32(priority * factor + offset)
                 if any_missing:
-                    side = LEFT if key & np.uint64(1) else RIGHT
-                    highest = _list_values(values, rows, True, work)[1]
-                    _list_values(values, rows, side == LEFT, work)
-                given = _draw_cut(lowest, highest, key)
+                    side = RIGHT if noise & 128 else LEFT
+                    highest = _list_values(values, rows, True, work.values)[1]
+                    _list_values(values, rows, side == LEFT, work.values)
+                given = first_lane(
+                    draw_cuts(
+                        spread(lowest, WIDTH),
+                        spread(highest, WIDTH),
+                        spread(noise, WIDTH),
+                    )
+                )
                 lowest = np.float32(-np.inf)
         split.constant = False
         loss, cut = best_cut(rules, work, summary, method, span, lowest, given)
         if loss < split.loss - rules.rounding * summary.impurity:
             if method == HISTOGRAM:
-                cut = values[rows.numbers[find_position(work, int(cut))]]
+                cut = values[
+                    rows.numbers[find_position(work.bins, work.positions, int(cut))]
+                ]
             split.loss, split.cut = loss, cut
             split.missing = side if any_missing or side == LEFT else UNSEEN
         if not any_missing or rules.random_cuts:
@@ -139,23 +157,14 @@ def _search(
 
 @inlined
 def _list_values(
-    values: Array, rows: Rows, missing_left: bool, work: Workspace
+    values: Array, rows: Rows, missing_left: bool, out: Array
 ) -> tuple[Any, Any]:
-    """Copy the rows' values to the workspace, and return their range."""
+    """Copy the rows' values, and return their range."""
     low, high = spread(np.float32(np.inf), WIDTH), spread(np.float32(-np.inf), WIDTH)
     for block in range(0, rows.size, WIDTH):
         value = read(values, rows, block)
         if missing_left:
             value = where(value == np.inf, -np.inf, value)
-        store(work.values, (block,), value)
+        store(out, (block,), value)
         low, high = minimum(low, value), maximum(high, value)
     return least(low), greatest(high)
-
-
-@inlined
-def _draw_cut(low: Any, high: Any, key: Any) -> Any:
-    """Draw a cut in (low, high], or just above them if they are equal."""
-    if low == high:
-        return np.nextafter(high, np.float32(np.inf))
-    cut = np.float32(low + uniform(key) * (np.float64(high) - low))
-    return cut if cut > low else high

@@ -20,10 +20,8 @@ from sdsel.core.vectors import (
 )
 from sdsel.engines.forest.instructions import LANES, gather
 from sdsel.engines.forest.layout import (
-    ENTROPY,
     ONE,
     RESIDUAL,
-    SQUARED_ERROR,
     WEIGHT,
     WIDTH,
     Rules,
@@ -62,9 +60,8 @@ def lanes_below(count: int) -> Vector:
 def read(column: Array, rows: Rows, block: int) -> Vector:
     """Look up a vector of rows. Past their end, the first one is repeated."""
     inside = lanes_below(rows.size - block)
-    return gather(
-        column, where(inside, load(rows.numbers, (block,), WIDTH), rows.numbers[0])
-    )
+    numbers = load(rows.numbers, (block,), WIDTH)
+    return gather(column, where(inside, numbers, rows.numbers[0]))
 
 
 @inlined
@@ -80,15 +77,15 @@ def summarise(table: Table, rules: Rules, work: Workspace, rows: Rows) -> Summar
         total = work.sums[index].total
         pairs += weight * total
         weight += total
-        if rules.criterion == ENTROPY:
+        if rules.entropy:
             logs += total * math.log2(total)
-    if rules.criterion == SQUARED_ERROR:
+    if rules.regression:
         median = table.targets[rows.numbers[rows.size // 2]]
         total, squares = _sum_residuals(table, work, rows, median)
         _set_sum(work.sums[n_sums], RESIDUAL, 0, rows.size, total)
         n_sums += 1
         impurity, mean = squares - total * total / weight, median + total / weight
-    elif rules.criterion == ENTROPY:
+    elif rules.entropy:
         impurity = weight * math.log2(weight) - logs
     else:
         impurity = 2 * pairs / weight

@@ -1,0 +1,98 @@
+"""One split as the kernel reads it. A column is ranked when it is first used."""
+
+import numpy as np
+
+from sdsel.core.batches import Changes
+from sdsel.core.limits import blocks
+from sdsel.core.types import Array
+from sdsel.engines.engine import SplitData, Status
+from sdsel.engines.forest.layout import Rules, Table
+from sdsel.engines.forest.settings import SINGLE_ROUNDING, adapt_to_rows
+from sdsel.engines.scheduler import Scheduler
+
+#: The most values that are ranked in one task.
+_MOST_VALUES = 2**18
+#: scikit-learn never cuts between neighbouring values that are this close.
+_RESOLUTION = np.float32(1e-7)
+#: The largest share of a column that may lie in chains of close values.
+_MOST_CHAINED = 0.01
+
+
+class RankedSplit:
+    """The `table` of the training rows that have weight, and the `rules` for it."""
+
+    def __init__(self, split: SplitData, weights: Array, rules: Rules) -> None:
+        order = np.argsort(split.y, kind="stable")
+        order = order[weights[order] > 0]
+        self._split, self._train = split, split.train[order]
+        weights, targets = weights[order], split.y[order].astype(float)
+        n_columns, n_rows = split.table.shape[1], len(order) + len(split.validation)
+        self.rules = adapt_to_rows(rules, weights, targets, n_columns * n_rows)
+        real = np.float32 if self.rules.rounding == SINGLE_ROUNDING else np.float64
+        labels = (targets * (not rules.regression)).astype(np.uint32)
+        steers = rules.n_draws and np.ptp(weights) > 0
+        self.table = Table(
+            values=np.zeros((n_columns, n_rows), np.float32),
+            ranks=np.empty((n_columns, len(order)), np.int32),
+            labels=labels,
+            targets=targets,
+            weights=(weights / weights.max()).astype(real),
+            cumulative_weights=weights.cumsum() / weights.sum()
+            if steers
+            else np.empty(0),
+            class_ends=np.bincount(labels).cumsum(),
+        )
+        # Both have a spare last entry, for the -1 that pads a table of columns.
+        self._ranked = np.arange(n_columns + 1) == n_columns
+        self._doubtful = np.zeros(n_columns + 1, dtype=bool)
+
+    def rank(self, changes: Changes, scheduler: Scheduler) -> Array:
+        """Fill the table for some subsets, and return their `Status`."""
+        columns = np.append(changes.parent, changes.added)
+        if not self._ranked[columns].all():
+            new = np.unique(columns[~self._ranked[columns]])
+            n_rows = self.table.values.shape[1]
+            tasks = [new[part] for part in blocks(len(new), _MOST_VALUES // n_rows)]
+            scheduler.map(self._fill, tasks, 3e-8 * n_rows * len(new))
+        parent, added, removed = (self._doubtful[each].sum(axis=-1) for each in changes)
+        return np.where(parent + added > removed, Status.REFIT, Status.OK).astype(
+            np.int8
+        )
+
+    def _fill(self, columns: Array) -> None:
+        split, n_train = self._split, len(self._train)
+        train = split.table[np.ix_(self._train, columns)]
+        validation = split.validation_table[np.ix_(split.validation, columns)]
+        values, overflows = _round_columns(np.vstack([train, validation]))
+        values[:, :n_train], ranks, doubtful = _rank_columns(values[:, :n_train])
+        self.table.values[columns], self.table.ranks[columns] = values, ranks
+        self._doubtful[columns], self._ranked[columns] = doubtful | overflows, True
+
+
+def _round_columns(block: Array) -> tuple[Array, Array]:
+    """Return (column, row) values, infinite if missing, and which columns overflow."""
+    with np.errstate(over="ignore"):
+        values = np.ascontiguousarray(block.T, dtype=np.float32)
+    overflows = np.asarray(np.isinf(values).any(axis=1))
+    values[~np.isfinite(values)] = np.inf
+    return values, overflows
+
+
+def _rank_columns(values: Array) -> tuple[Array, Array, Array]:
+    """Tie close values to their lowest. Return values, ranks and doubtful columns.
+
+    In a chain of close values, the ends need not be close. A refit can cut between
+    them in a node that lacks the links, so a column with many of those is doubtful.
+    """
+    n_columns, n_rows = values.shape
+    order = values.argsort(axis=1) + n_rows * np.arange(n_columns)[:, None]
+    ascending = values.take(order)
+    rises = np.ones(values.shape, dtype=bool)
+    rises[:, 1:] = ascending[:, 1:] > ascending[:, :-1] + _RESOLUTION
+    tied = np.maximum.accumulate(np.where(rises, ascending, -np.inf), axis=1)
+    n_chained = (ascending > tied + _RESOLUTION).sum(axis=1)
+    levels = np.where(tied == np.inf, n_rows, rises.cumsum(axis=1, dtype=np.int32) - 1)
+    result, ranks = np.empty(values.size, np.float32), np.empty(values.size, np.int32)
+    result[order], ranks[order] = tied, levels
+    doubtful = n_chained > _MOST_CHAINED * n_rows
+    return result.reshape(values.shape), ranks.reshape(values.shape), doubtful

@@ -1,0 +1,240 @@
+"""Queueing small nodes, and growing all that wait level by level down to the leaves."""
+
+from typing import Any
+
+import numpy as np
+
+from sdsel.core.compiled import inlined
+from sdsel.core.types import Array
+from sdsel.core.vectors import load, lowest_bit, where
+from sdsel.engines.forest.draws import CUTS, derive, halves
+from sdsel.engines.forest.instructions import compress, gather, prefetch
+from sdsel.engines.forest.layout import (
+    WIDTH,
+    Candidates,
+    Rules,
+    Table,
+    Workspace,
+)
+from sdsel.engines.forest.partition import goes_left, make_threshold
+from sdsel.engines.forest.small_layout import (
+    CLASS_SHIFT,
+    COLUMN,
+    COUNT_BYTE,
+    CUT_KEY,
+    MEMBER,
+    MISSING,
+    MOST_CLASSES,
+    MOST_WEIGHT,
+    N_LEFT,
+    NODE_KEY,
+    QUEUE_LENGTH,
+    RIGHT_WEIGHTS,
+    ROW_MASK,
+    SIZE,
+    START,
+    WEIGHT_SHIFT,
+    WEIGHTS,
+    Lanes,
+    Queue,
+)
+from sdsel.engines.forest.small_splitter import choose_splits
+from sdsel.engines.forest.sums import lanes_below
+from sdsel.engines.forest.votes import add_vote
+
+
+@inlined
+def enqueue(
+    table: Table,
+    rules: Rules,
+    candidates: Candidates,
+    work: Workspace,
+    queue: Queue,
+    node: Any,
+) -> bool:
+    """Tell whether a node is small, and if so queue it for as many subsets as fit."""
+    if node.n_train > rules.most_small:
+        return False
+    state, entries = work.state[0], queue.entries[0]
+    rows = work.rows[node.start : node.start + node.n_rows]
+    packed = entries[state.n_entries : state.n_entries + node.n_train]
+    label, place, total = table.labels[rows[0]], 0, 0
+    for position in range(len(packed)):
+        row = np.uint32(rows[position])
+        place += table.labels[row] != label
+        label, weight = table.labels[row], int(work.weights[row])
+        packed[position] = row | place << CLASS_SHIFT | weight << WEIGHT_SHIFT
+        total += weight
+    if total > MOST_WEIGHT or place >= MOST_CLASSES - (rules.min_samples_leaf > 1):
+        return False
+    while node.first < node.last and state.n_entries < QUEUE_LENGTH:
+        small, member = queue.nodes[0, state.n_small], work.members[node.first]
+        small.key, small.member, small.depth = node.key, member, node.depth
+        small.start, small.n_train = state.n_entries, len(packed)
+        copy = entries[state.n_entries :]
+        for position in range(len(packed)):
+            copy[position] = packed[position]
+        end = state.n_entries + len(packed)
+        undecided = candidates.undecided[member]
+        for position in range(len(packed), len(rows)):
+            entries[np.uint64(end)] = row = rows[np.uint64(position)]
+            end += undecided[np.uint64(row - len(table.labels))]
+            prefetch(candidates.votes[member, np.uint64(row - len(table.labels))])
+        small.n_rows = end - state.n_entries
+        if small.n_rows > len(packed):
+            state.n_entries, state.n_small = end, state.n_small + 1
+        node.first += 1
+    return True
+
+
+@inlined
+def work_off(
+    table: Table,
+    rules: Rules,
+    candidates: Candidates,
+    state: Any,
+    queue: Queue,
+    lanes: Lanes,
+) -> None:
+    """Empty the queue. Nodes of like size share a vector, which wastes few lanes."""
+    half, n_nodes = 0, state.n_small
+    classes = (1 << 8 * COUNT_BYTE) - 1 if rules.min_samples_leaf > 1 else -1
+    while n_nodes:
+        nodes, entries = queue.nodes[half], queue.entries[half]
+        children, divided = queue.nodes[1 - half], queue.entries[1 - half]
+        _sort_by_size(nodes[:n_nodes], queue)
+        n_children, ends = 0, (0, len(divided) // 2)
+        for first in range(0, n_nodes, WIDTH):
+            chosen = queue.order[first : min(first + WIDTH, n_nodes)]
+            for lane in range(WIDTH):
+                _describe(
+                    nodes[chosen[min(lane, len(chosen) - 1)]], rules, lanes.fields, lane
+                )
+            choose_splits(table, rules, candidates, lanes, entries, state.sample_weight)
+            for lane in range(len(chosen)):
+                node = nodes[chosen[lane]]
+                if lanes.fields[COLUMN, lane] < 0:
+                    weights = lanes.fields[WEIGHTS, lane] & classes
+                    _vote(table, rules, candidates.votes, node, entries, weights)
+                    continue
+                starts = ends
+                ends = _divide(
+                    table.values, rules, lanes, lane, node, entries, divided, starts
+                )
+                for side in range(2):
+                    child = children[np.uint64(n_children)]
+                    weights = (
+                        _make_child(node, child, lanes.fields, lane, side) & classes
+                    )
+                    child.start, child.n_rows = starts[side], ends[side] - starts[side]
+                    if child.n_rows == child.n_train:
+                        continue
+                    if _is_leaf(rules, child, weights):
+                        _vote(table, rules, candidates.votes, child, divided, weights)
+                    else:
+                        child.key = derive(node.key, side == 0)
+                        n_children += 1
+        half, n_nodes = 1 - half, n_children
+    state.effort += 8 * state.n_entries * len(candidates.columns)
+    state.n_small = state.n_entries = 0
+
+
+@inlined
+def _sort_by_size(nodes: Array, queue: Queue) -> None:
+    """Put the largest first, so that the lanes left over are in the cheapest vector."""
+    counts, total = queue.counts, 0
+    for size in range(len(counts)):
+        counts[size] = 0
+    for index in range(len(nodes)):
+        counts[nodes[index].n_train] += 1
+    for size in range(len(counts)):
+        counts[size], total = total, total + counts[size]
+    for index in range(len(nodes)):
+        n_train = nodes[index].n_train
+        queue.order[np.uint64(len(nodes) - 1 - counts[n_train])] = index
+        counts[n_train] += 1
+
+
+@inlined
+def _describe(node: Any, rules: Rules, fields: Array, lane: int) -> None:
+    fields[START, lane], fields[SIZE, lane] = node.start, node.n_train
+    fields[MEMBER, lane] = node.member
+    fields[NODE_KEY, lane], fields[NODE_KEY + 1, lane] = halves(node.key)
+    if rules.random_cuts:
+        fields[CUT_KEY, lane], fields[CUT_KEY + 1, lane] = halves(
+            derive(node.key, CUTS)
+        )
+
+
+@inlined
+def _divide(
+    columns: Array,
+    rules: Rules,
+    lanes: Lanes,
+    lane: int,
+    node: Any,
+    entries: Array,
+    divided: Array,
+    starts: tuple[int, int],
+) -> tuple[int, int]:
+    """Copy a node's entries to the starts of its two children. Return their ends."""
+    values = columns[np.uint32(lanes.fields[COLUMN, lane])]
+    larger_is_left = 2 * lanes.fields[N_LEFT, lane] > node.n_train
+    cut, below = lanes.cuts[0, lane], lanes.cuts[1, lane]
+    threshold = make_threshold(
+        rules, below, cut, np.int64(lanes.fields[MISSING, lane]), larger_is_left
+    )
+    left, right = starts
+    for block in range(0, node.n_rows, WIDTH):
+        entry = load(entries, (node.start + block,), WIDTH)
+        inside = lanes_below(node.n_rows - block)
+        to_left = inside & goes_left(
+            gather(values, where(inside, entry & ROW_MASK, 0)), threshold
+        )
+        left = compress(divided, left, entry, to_left)
+        right = compress(divided, right, entry, inside != to_left)
+    return left, right
+
+
+@inlined
+def _make_child(node: Any, child: Any, fields: Array, lane: int, side: int) -> int:
+    """Describe the left (0) or right (1) child, and return its classes' weights."""
+    n_left, right_weights = fields[N_LEFT, lane], fields[RIGHT_WEIGHTS, lane]
+    child.member, child.depth = node.member, node.depth + 1
+    child.n_train = node.n_train - n_left if side else n_left
+    return int(right_weights if side else fields[WEIGHTS, lane] - right_weights)
+
+
+@inlined
+def _is_leaf(rules: Rules, node: Any, weights: int) -> bool:
+    one_class = weights >> (lowest_bit(weights) & 24) < 256
+    too_small = node.n_train < rules.min_samples_split
+    return bool(
+        (one_class > rules.regression) | too_small | (node.depth >= rules.max_depth)
+    )
+
+
+@inlined
+def _vote(
+    table: Table, rules: Rules, votes: Array, leaf: Any, entries: Array, weights: int
+) -> None:
+    """Add a leaf's mean target, or the share of each class, to its validation rows."""
+    total = (weights * 0x01010101) >> 24 & 255
+    rows = entries[leaf.start + leaf.n_train : leaf.start + leaf.n_rows]
+    position = np.int64(leaf.start)
+    while weights:
+        entry = entries[np.uint64(position)]
+        position += 1
+        byte = entry >> CLASS_SHIFT - 3 & 24
+        weight = weights >> byte & 255
+        if not weight:
+            continue
+        weights -= weight << byte
+        vote = weight / total
+        if rules.regression:
+            vote = 0.0
+            for other in range(leaf.start, leaf.start + leaf.n_train):
+                share = (entries[other] >> WEIGHT_SHIFT) / total
+                vote += share * table.targets[np.uint32(entries[other] & ROW_MASK)]
+        label = table.labels[entry & ROW_MASK]
+        add_vote(votes[leaf.member], rows, len(table.labels), label, vote)

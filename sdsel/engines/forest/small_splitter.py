@@ -1,0 +1,296 @@
+"""Choosing the splits of small nodes, with one node in each lane of a vector.
+
+The nodes may belong to different subsets. They follow the rules of `splitter.py`, but
+with no branch that depends on one node and no sum across lanes, which is where a small
+node spends most of its time there. Arrays here are (position in the node, lane).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sdsel.core.compiled import inlined
+from sdsel.core.types import Array
+from sdsel.core.vectors import (
+    Vector,
+    bits,
+    convert,
+    greatest,
+    load,
+    maximum,
+    minimum,
+    spread,
+    store,
+    where,
+)
+from sdsel.engines.forest.criteria import Side, add_class, add_residuals, split_loss
+from sdsel.engines.forest.draws import EXHAUSTED, draw_cuts, prioritise
+from sdsel.engines.forest.instructions import gather, shift_left, shift_right, to_float
+from sdsel.engines.forest.layout import (
+    EPSILON,
+    LEFT,
+    RIGHT,
+    UNSEEN,
+    WIDTH,
+    Candidates,
+    Rules,
+    Table,
+)
+from sdsel.engines.forest.small_layout import (
+    CLASS_SHIFT,
+    COLUMN,
+    COUNT_BYTE,
+    CUT_KEY,
+    MEMBER,
+    MISSING,
+    N_LEFT,
+    NODE_KEY,
+    RIGHT_WEIGHTS,
+    ROW_MASK,
+    SIZE,
+    START,
+    WEIGHT_SHIFT,
+    WEIGHTS,
+    Lanes,
+)
+
+
+class _Totals(NamedTuple):
+    """The nodes' weights with a byte for each class, and their sums of residuals."""
+
+    n_positions: Any
+    n_classes: int
+    weights: Vector
+    residuals: Vector
+    squares: Vector
+
+
+class _Cut(NamedTuple):
+    loss: Vector
+    value: Vector
+    right_weights: Vector
+
+
+@inlined
+def _field(fields: Array, index: int) -> Vector:
+    return load(fields, (index,), WIDTH)
+
+
+@inlined
+def choose_splits(
+    table: Table,
+    rules: Rules,
+    candidates: Candidates,
+    lanes: Lanes,
+    entries: Array,
+    sample_weight: float,
+) -> None:
+    """Write the splits of the nodes in `lanes.fields`. A leaf gets column -1."""
+    totals = _read_rows(table.targets, rules, lanes, entries)
+    weight, impurity = _measure(rules, totals)
+    least_weight = rules.min_weight_fraction_leaf * sample_weight
+    tie = impurity * rules.rounding
+    width = _prioritise_columns(rules, candidates.columns, lanes)
+    n_wanted = gather(candidates.max_features, _field(lanes.fields, MEMBER))
+
+    priority = column = missing = n_left = spread(np.int32(-1), WIDTH)
+    best = _Cut(impurity + np.inf, spread(np.float32(0), WIDTH), priority)
+    below = best.value
+    all_constant, impure = n_wanted > 0, impurity > weight * EPSILON
+    for draw in range(width):
+        # No later column can beat a perfect split.
+        drawing = impure & ((n_wanted > draw) | all_constant) & (best.loss > tie)
+        if not bits(drawing):
+            break
+        priority = _next_priority(lanes.priorities, priority)
+        drawing = drawing & (priority < EXHAUSTED)
+        drawn = where(drawing, priority & rules.column_mask, 0)
+        low, high = _read_values(table.values, lanes, totals.n_positions, drawn)
+        all_constant = all_constant & (low == high)
+        drawing = drawing & (low < high)
+        if not bits(drawing):
+            continue
+        gaps = drawing & (high == np.inf)
+        side, cut = where(gaps, RIGHT, drawn * 0 + UNSEEN), low
+        if rules.random_cuts:
+            factor, offset = (
+                _field(lanes.fields, CUT_KEY),
+                _field(lanes.fields, CUT_KEY + 1),
+            )
+            noise = priority * factor + offset
+            if bits(gaps):
+                side = where(gaps & ((noise & 128) == 0), LEFT, side)
+                high = _move_missing(lanes.values, totals.n_positions, side == LEFT)
+            cut = draw_cuts(low, high, noise)
+        for attempt in range(2 if bits(gaps) and not rules.random_cuts else 1):
+            if attempt:
+                side = where(gaps, LEFT, side)
+                _move_missing(lanes.values, totals.n_positions, gaps)
+            found = _best_cut(rules, lanes, totals, cut, least_weight)
+            better = drawing & (found.loss < best.loss - tie)
+            column, missing = where(better, drawn, column), where(better, side, missing)
+            best = _pick(better, found, best)
+            count, highest = _look_left(lanes, totals.n_positions, found.value)
+            n_left, below = where(better, count, n_left), where(better, highest, below)
+
+    least_gain = (rules.min_impurity_decrease - EPSILON) * sample_weight - tie
+    store(
+        lanes.fields, (COLUMN,), where(least_gain <= impurity - best.loss, column, -1)
+    )
+    store(lanes.fields, (MISSING,), missing)
+    store(lanes.fields, (WEIGHTS,), totals.weights)
+    store(lanes.fields, (RIGHT_WEIGHTS,), best.right_weights)
+    store(lanes.fields, (N_LEFT,), n_left)
+    store(lanes.cuts, (0,), best.value)
+    store(lanes.cuts, (1,), below)
+
+
+@inlined
+def _pick(flags: Vector, a: _Cut, b: _Cut) -> _Cut:
+    return _Cut(
+        where(flags, a.loss, b.loss),
+        where(flags, a.value, b.value),
+        where(flags, a.right_weights, b.right_weights),
+    )
+
+
+@inlined
+def _read_rows(targets: Array, rules: Rules, lanes: Lanes, entries: Array) -> _Totals:
+    """Lay the nodes' rows side by side. A shorter node repeats its last, weightless."""
+    start, size = _field(lanes.fields, START), _field(lanes.fields, SIZE)
+    n_positions, weights = np.int64(greatest(size)), size * 0
+    count = (rules.min_samples_leaf > 1) << 8 * COUNT_BYTE
+    for position in range(n_positions):
+        entry = gather(entries, start + minimum(size - 1, position))
+        byte = shift_right(entry, CLASS_SHIFT - 3) & 24
+        weight = shift_left(shift_right(entry, WEIGHT_SHIFT), byte) + count
+        weight = where(size > position, weight, 0)
+        store(lanes.rows, (position,), entry & ROW_MASK)
+        store(lanes.weights, (position,), weight)
+        weights += weight
+    present, n_classes = greatest(weights & (count - 1)), 1
+    while present >> 8 * n_classes:
+        n_classes += 1
+
+    real = lanes.residuals.dtype.type
+    residuals = squares = spread(real(0), WIDTH)
+    if rules.regression:
+        origin = gather(targets, load(lanes.rows, (0,), WIDTH))
+        for position in range(n_positions):
+            target = gather(targets, load(lanes.rows, (position,), WIDTH))
+            residual = convert(target - origin, real)
+            weighted = residual * _byte(
+                load(lanes.weights, (position,), WIDTH), 0, squares
+            )
+            store(lanes.residuals, (position,), weighted)
+            residuals += weighted
+            squares += weighted * residual
+    return _Totals(n_positions, n_classes, weights, residuals, squares)
+
+
+@inlined
+def _byte(weights: Vector, index: int, like: Vector) -> Vector:
+    return to_float(shift_right(weights, 8 * index) & 255, like)
+
+
+@inlined
+def _side(rules: Rules, totals: _Totals, weights: Vector, residuals: Vector) -> Side:
+    side = add_residuals(Side(residuals * 0, residuals * 0), residuals)
+    for index in range(totals.n_classes):
+        side = add_class(rules.entropy, side, _byte(weights, index, residuals))
+    return side
+
+
+@inlined
+def _measure(rules: Rules, totals: _Totals) -> tuple[Vector, Vector]:
+    """Return the weight and the impurity: the loss beside a pure side."""
+    whole = _side(rules, totals, totals.weights, totals.residuals)
+    pure = Side(whole.weight * 0 + 1, whole.weight * 0)
+    return whole.weight, split_loss(rules.entropy, whole, pure, 0.0) + totals.squares
+
+
+@inlined
+def _prioritise_columns(rules: Rules, columns: Array, lanes: Lanes) -> int:
+    """Note the priority of each column of each node's subset. Count the columns."""
+    factor, offset = _field(lanes.fields, NODE_KEY), _field(lanes.fields, NODE_KEY + 1)
+    for index in range(len(columns)):
+        keys = gather(columns[index], _field(lanes.fields, MEMBER))
+        priorities = prioritise(keys, factor, offset, rules.column_mask)
+        store(lanes.priorities, (index,), priorities)
+    return len(columns)
+
+
+@inlined
+def _next_priority(all_priorities: Array, after: Vector) -> Vector:
+    lowest = spread(np.int32(EXHAUSTED), WIDTH)
+    for index in range(len(all_priorities)):
+        priorities = load(all_priorities, (index,), WIDTH)
+        lowest = minimum(lowest, where(priorities > after, priorities, EXHAUSTED))
+    return lowest
+
+
+@inlined
+def _read_values(
+    values: Array, lanes: Lanes, n_positions: int, columns: Vector
+) -> tuple[Vector, Vector]:
+    """Look up each node's rows in its own column, and return their range."""
+    starts = columns * values.shape[1]
+    low, high = spread(np.float32(np.inf), WIDTH), spread(np.float32(-np.inf), WIDTH)
+    for position in range(n_positions):
+        value = gather(values, starts + load(lanes.rows, (position,), WIDTH))
+        store(lanes.values, (position,), value)
+        low, high = minimum(low, value), maximum(high, value)
+    return low, high
+
+
+@inlined
+def _move_missing(values: Array, n_positions: int, to_left: Vector) -> Vector:
+    """Make missing values the lowest in some lanes. Return the highest other value."""
+    high = spread(np.float32(-np.inf), WIDTH)
+    for position in range(n_positions):
+        value = load(values, (position,), WIDTH)
+        missing = value == np.inf
+        high = where(missing, high, maximum(high, value))
+        store(values, (position,), where(missing & to_left, -np.inf, value))
+    return high
+
+
+@inlined
+def _look_left(lanes: Lanes, n_positions: int, cut: Vector) -> tuple[Vector, Vector]:
+    """Count the rows below a cut, and find their highest value."""
+    size = _field(lanes.fields, SIZE)
+    count, highest = size * 0, spread(np.float32(-np.inf), WIDTH)
+    for position in range(n_positions):
+        value = load(lanes.values, (position,), WIDTH)
+        left = (value < cut) & (size > position)
+        count = where(left, count + 1, count)
+        highest = where(left, maximum(highest, value), highest)
+    return count, highest
+
+
+@inlined
+def _best_cut(
+    rules: Rules, lanes: Lanes, totals: _Totals, given: Vector, least_weight: float
+) -> _Cut:
+    """Try each row's value as the cut, or for extra trees the given one."""
+    best = _Cut(totals.squares + np.inf, given, totals.weights)
+    for position in range(1 if rules.random_cuts else totals.n_positions):
+        cut = given if rules.random_cuts else load(lanes.values, (position,), WIDTH)
+        weights, residuals = totals.weights * 0, totals.squares * 0
+        for other in range(totals.n_positions):
+            beyond = cut <= load(lanes.values, (other,), WIDTH)
+            weight = load(lanes.weights, (other,), WIDTH)
+            weights = where(beyond, weights + weight, weights)
+            if rules.regression:
+                residual = load(lanes.residuals, (other,), WIDTH)
+                residuals = where(beyond, residuals + residual, residuals)
+        rest = totals.weights - weights
+        left = _side(rules, totals, rest, totals.residuals - residuals)
+        right = _side(rules, totals, weights, residuals)
+        loss = split_loss(rules.entropy, left, right, least_weight) + totals.squares
+        better = (loss < best.loss) | ((loss == best.loss) & (cut < best.value))
+        if rules.min_samples_leaf > 1:
+            fewer = shift_right(minimum(rest, weights), 8 * COUNT_BYTE)
+            better = better & (rules.min_samples_leaf <= fewer)
+        best = _pick(better, _Cut(loss, cut, weights), best)
+    return best
