@@ -236,6 +236,7 @@ def test_columns_that_are_constant_in_training_or_in_a_class(model, search):
         assert_equal_to_refit(selector, X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "scoring"), [(LDA(), "neg_log_loss"), (LinearRegression(), "r2")]
 )
@@ -274,6 +275,7 @@ def test_a_class_that_training_lacks(model):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "scoring", "method", "metric"),
     [
@@ -366,6 +368,7 @@ def test_generations_that_share_most_columns(model):
     assert_equal_to_refit(selector, X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS[2:12], ids=repr)
 @pytest.mark.parametrize("kind", ["tied", "binary", "mostly zero"])
 def test_rows_that_a_removal_makes_equal_tie_in_a_ranking(model, kind):
