@@ -38,7 +38,7 @@ def number_format(values: ArrayLike) -> str:
     """Return a format that suits all of some scores, whatever their unit."""
     sizes = np.abs(values)
     largest = sizes[np.isfinite(sizes)].max(initial=0)
-    if 0 < largest < 0.01 or largest >= 1e9:
+    if 0 < largest < 0.005 or largest >= 1e9:
         return ".2e"
     return ".3f" if largest < 1000 else ".0f"
 

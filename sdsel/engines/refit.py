@@ -50,7 +50,6 @@ class Refitter(BatchScorer):
         self.name, self._fits, self._budget = fits.name, fits, budget
         self._workers = Workers(fits, n_jobs)
         self._seconds_each: float | None = None
-        #: Starting workers only once this exceeds their cost loses at most that much.
         self._seconds_spent = 0.0
 
     def score(self, batch: Batch) -> Array:
@@ -94,10 +93,19 @@ class Refitter(BatchScorer):
         if self._workers.remote or (
             self._workers.count > 1
             and left > _DISPATCH_SECONDS
-            and left + self._seconds_spent > _START_SECONDS
+            and (self._workers.are_running or self._would_repay_starting(left))
         ):
             return list(_taper(start, stop, size, self._workers.count))
         return [start, min(start + size, stop)]
+
+    def _would_repay_starting(self, left_in_batch: float) -> bool:
+        """Go by the search's forecast, unless it has long been running anyway."""
+        seconds = self._seconds_each or 0.0
+        if self._seconds_spent == seconds < _START_SECONDS:
+            return False  # a first fit's time is mostly imports
+        forecast = self.count_left() * self._fits.n_scores * seconds
+        saved = max(left_in_batch, forecast) * (1 - 1 / self._workers.count)
+        return max(saved, self._seconds_spent / 5) > _START_SECONDS
 
     def _note(self, outcome: _Outcome) -> None:
         self._seconds_each = outcome.seconds / len(outcome.scores)

@@ -21,6 +21,8 @@ class BatchScorer:
     def __init__(self) -> None:
         #: Called, from any thread, with the number of subsets just scored.
         self.tick: Callable[[float], None] = lambda count: None
+        #: Tells about how many subsets the search has still to score.
+        self.count_left: Callable[[], int] = lambda: 0
         #: Called with whatever else a verbose user should be told.
         self.tell: Callable[[str], None] = lambda message: None
 

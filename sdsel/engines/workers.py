@@ -1,5 +1,6 @@
 """Sending refits to joblib's workers, wherever those are."""
 
+import multiprocessing
 import os
 import threading
 import warnings
@@ -28,6 +29,12 @@ class Workers:
         self._shared = shared
         self._connection: Any = None
         self._stack = ExitStack()
+
+    @property
+    def are_running(self) -> bool:
+        """Whether joblib still has its worker processes from an earlier call."""
+        children = multiprocessing.active_children()
+        return any(child.name.startswith("LokyProcess") for child in children)
 
     def map(
         self, function: Callable[[Any, Any], _Result], tasks: Iterable[object]

@@ -12,14 +12,23 @@ _FORMAT = "{l_bar}{bar}| {n:.0f}/{total} subsets [{elapsed}<{remaining}{postfix}
 class Progress:
     """What a search reports as it goes. This base shows nothing."""
 
+    def __init__(self) -> None:
+        self._expected = self._finished = 0
+
+    def count_left(self) -> int:
+        """Return about how many subsets are still to be scored."""
+        return self._expected - self._finished
+
     def expect(self, count: int) -> None:
         """Announce that about this many more subsets will be scored."""
+        self._expected += count
 
     def advance(self, count: float) -> None:
         """Count part of the current batch as done. Any thread may call this."""
 
     def finish_batch(self, count: int, best: float) -> None:
         """Count a whole batch as done, and note the best score so far."""
+        self._finished += count
 
 
 class Bar(Progress):
@@ -28,6 +37,7 @@ class Bar(Progress):
     def __init__(self, title: str) -> None:
         from tqdm.auto import tqdm  # slow to import
 
+        super().__init__()
         self.bar = tqdm(
             desc=title,
             total=1,
@@ -35,11 +45,10 @@ class Bar(Progress):
             miniters=0,
             bar_format=_FORMAT,
         )
-        self._expected = self._finished = 0
         self._lock = threading.Lock()
 
     def expect(self, count: int) -> None:
-        self._expected += count
+        super().expect(count)
         first = self.bar.total == 1
         self._resize(self._expected)
         if first:
@@ -50,7 +59,7 @@ class Bar(Progress):
             self.bar.update(min(count, self.bar.total - self.bar.n))
 
     def finish_batch(self, count: int, best: float) -> None:
-        self._finished += count
+        super().finish_batch(count, best)
         self._resize(self._expected)
         self.bar.set_postfix_str(f"best score {best:.4g}", refresh=False)
         self.bar.update(self._finished - self.bar.n)
@@ -69,12 +78,12 @@ class Bar(Progress):
 def show_progress(title: str, scorer: BatchScorer, verbose: int) -> Iterator[Progress]:
     """Show a bar and the scorer's notices, if `verbose`."""
     if not verbose:
-        yield Progress()
+        yield _connect(Progress(), scorer)
         return
     if scorer.notice:
         print(f"{title}: {scorer.notice}")
     progress = Bar(title)
-    scorer.tick = progress.advance
+    _connect(progress, scorer)
     scorer.tell = lambda message: progress.bar.write(f"{title}: {message}")
     with progress.bar, ExitStack() as stack:
         if scorer.compiles:
@@ -84,3 +93,8 @@ def show_progress(title: str, scorer: BatchScorer, verbose: int) -> Iterator[Pro
             stack.enter_context(when_compiling(lambda: scorer.tell(notice)))
         yield progress
         progress.complete()
+
+
+def _connect(progress: Progress, scorer: BatchScorer) -> Progress:
+    scorer.tick, scorer.count_left = progress.advance, progress.count_left
+    return progress

@@ -92,10 +92,10 @@ def _counting_order(values: Array) -> Array | None:
     if np.abs(usual - usual.round()).max() < 0.01 and usual.mean() * _LEAST_FILL < 1:
         return order
     # Ids with wide gaps show only by being whole, in file order and evenly spread.
-    whole = (values == values.round()).all()
-    in_order = (np.abs(np.diff(order)) == 1).all()
+    if (values != values.round()).any() or (np.abs(np.diff(order)) != 1).any():
+        return None
     even = np.corrcoef(steps.cumsum(), np.arange(len(steps)))[0, 1] > 0.995
-    return order if whole and in_order and even else None
+    return order if even else None
 
 
 def _code(y: Array) -> Array:

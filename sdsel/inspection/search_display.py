@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from sdsel.core.messages import number_format
 from sdsel.core.types import Array, Estimator
 from sdsel.extraction.pcacv import PCACV
 from sdsel.inspection.plotting import Display, restyle, shorten
@@ -176,7 +177,8 @@ class SearchDisplay(Display):
 
     def _draw_choice(self, ax: Any) -> None:
         size, value = self.choice
-        chosen = f"chosen: {size} {self._noun}{'s' * (size != 1)}, {value:.3g}"
+        shown = format(value, number_format(value))
+        chosen = f"chosen: {size} {self._noun}{'s' * (size != 1)}, {shown}"
         ax.plot(
             size,
             value,

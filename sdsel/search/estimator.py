@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from sdsel.core.budget import Budget
-from sdsel.core.messages import warn
+from sdsel.core.messages import number_format, warn
 from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_real, require
 from sdsel.core.types import Array, Seed
@@ -190,6 +190,6 @@ class SearchEstimator(Supervised):
 
     def _outcome(self) -> str:
         figure = getattr(self, "best_error_", self.best_score_)
-        shown = f"{figure:.3g}" if 0 < abs(figure) < 0.001 else f"{figure:.3f}"
+        shown = format(figure, number_format(figure))
         rows = "the training rows" if self._in_sample_ else "validation rows"
         return f"{self._measure_} {shown} on {rows}"

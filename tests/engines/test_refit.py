@@ -11,6 +11,7 @@ from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression
 from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeClassifier
 
@@ -155,7 +156,9 @@ def test_a_scorer_that_gives_nan_for_one_column(search):
         return np.nan if X.max() > 500 else model.score(X, y)
 
     with pytest.warns(FitFailedWarning, match="NaN"):
-        selector = quick(search, GaussianNB(), scoring=scorer, cv=2).fit(X, y)
+        selector = quick(search, KNeighborsClassifier(1), scoring=scorer, cv=2).fit(
+            X, y
+        )
     assert_allclose(selector.selected_, [2])
 
 
