@@ -100,10 +100,9 @@ def _one_hot_columns(problem: Problem) -> list[int]:
 
 def _indicators(codes: Array) -> Array:
     largest = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_CLASSES]
-    # A second column for two classes would only repeat the first.
-    return (
-        np.asarray(codes[:, None] == largest[: 1 if len(largest) == 2 else None]) * 1.0
-    )
+    if len(largest) == 2:  # a second column would only repeat the first
+        largest = largest[:1]
+    return np.asarray(codes[:, None] == largest, dtype=np.float64)
 
 
 def _encode_levels(column: Array, targets: Array) -> Array:

@@ -24,7 +24,7 @@ def rank_by_mrmr(X: Table, y: Array, scheduler: Scheduler, depth: int = 500) -> 
     X = standardise(draw_sample(X, y, _MOST_ROWS)[0]).astype(np.float32)
     quotients, redundancy = relevance, np.zeros(X.shape[1])
     left, taken = np.ones(X.shape[1], dtype=bool), list[int]()
-    for _ in range(min(depth, np.count_nonzero(~np.isnan(relevance)))):
+    for _ in range(min(depth, int(np.sum(~np.isnan(relevance))))):
         scheduler.budget.check()
         best = int(np.nanargmax(np.where(left, quotients, np.nan)))
         taken.append(best)

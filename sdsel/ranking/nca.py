@@ -40,7 +40,7 @@ def rank_by_nca(X: Table, y: Array, scheduler: Scheduler) -> Array:
 
     def weigh(columns: Array) -> Array:
         if not weights[columns].any():
-            return weights[columns]
+            return np.zeros(len(columns))
         left, fitted = X.take(columns, axis=1), _halfway_to_equal(weights[columns])
         for _ in range(_STEPS):
             fitted = _descend(fitted, gradient(left, y, fitted, next(turns), scheduler))
