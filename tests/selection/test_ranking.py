@@ -23,7 +23,6 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, scale
-from sklearn.tree import DecisionTreeClassifier
 
 import sdsel
 from sdsel import RankingSelector
@@ -67,11 +66,11 @@ def test_each_split_scores_the_prefixes_of_its_own_ranking(model, ranker, engine
     assert selector.best_score_ == history["score"][len(selector.selected_) - 1]
 
 
-@pytest.mark.parametrize("model", [KNeighborsClassifier(1), DecisionTreeClassifier()])
-def test_leave_one_out_ranks_without_the_row_left_out(model):
-    X, y = awkward("plain", 20, 8, 2, seed=1)
+@pytest.mark.parametrize("engine", ["auto", "refit"])
+def test_leave_one_out_ranks_without_the_row_left_out(engine):
+    (X, y), model = awkward("plain", 20, 8, 2, seed=1), KNeighborsClassifier(1)
     selector = ranked(model, ranker="f", cv=LeaveOneOut(), scoring="accuracy")
-    selector.set_params(n_features_to_select=1).fit(X, y)
+    selector.set_params(n_features_to_select=1, engine=engine).fit(X, y)
     expected = [
         refit_score(model, X, y, [(a, b)], by_f(X[a], y[a])[:1], "accuracy")
         for a, b in LeaveOneOut().split(X)
