@@ -1,15 +1,25 @@
-"""How much an estimator relies on each feature, from one fit."""
+"""How much an estimator relies on each feature."""
 
+import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from sdsel.core.column_map import ColumnMap
 from sdsel.core.tables import as_numbers, shuffle_columns
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Estimator
 from sdsel.engines.fitting import EstimatorFits, Fit
 from sdsel.engines.information import INFORMATION_CRITERIA, scored_by_loss
+from sdsel.engines.problem import Rows
+
+#: Shuffling this many rows rates a feature well enough.
+_MOST_ROWS = 2000
+_N_FOLDS = 3
 
 
 def find_importances(
@@ -48,18 +58,49 @@ def _read_off(fit: Fit) -> Array | None:
     return getattr(model, "feature_importances_", None)
 
 
-#: Shuffling this many rows rates a feature well enough.
-_MOST_ROWS = 2000
-
-
 def _permute(fits: EstimatorFits, fit: Fit, random: np.random.Generator) -> Array:
+    """Shuffle rows that the model has not seen, if the training rows can spare some.
+
+    A model that remembers its rows, as 1-NN does, knows them without any one feature.
+    """
     if fits.problem.scoring in INFORMATION_CRITERIA:
         fits = EstimatorFits(scored_by_loss(fits.problem))
-    rows = fit.train.take(random.permutation(len(fit.train))[:_MOST_ROWS])
-    order, losses = random.permutation(len(rows)), []
+    rows = fit.train.take(random.permutation(len(fit.train)))
     if fits.problem.held is not fits.problem.rows:  # that metadata is for X_val
         rows = replace(rows, score_params={})
-    for feature in np.arange(len(fit.columns))[:, None]:
-        X = shuffle_columns(rows.X, fit.columns.columns(feature), order)
-        losses.append(-fits.score_model(fit.model, replace(rows, X=X)))
-    return np.asarray(np.add(fits.score_model(fit.model, rows), losses))
+    losses = []
+    with suppress(ValueError):  # too few rows for the model, or a level that is new
+        for train, held in _folds(rows, classify=fits.problem.classes is not None):
+            model = clone(fit.model).fit(train.X, train.y, **train.fit_params)
+            losses.append(_losses(fits, model, held, fit.columns, random))
+    if losses and np.isfinite(losses).all():
+        return np.asarray(np.mean(losses, axis=0))
+    return _losses(fits, fit.model, rows, fit.columns, random)
+
+
+def _folds(rows: Rows, *, classify: bool) -> Iterator[tuple[Rows, Rows]]:
+    """Deal shuffled rows into stratified folds, and yield as many as are needed."""
+    strata = np.zeros(len(rows), dtype=np.intp)
+    if classify and rows.truth is not None:
+        strata = rows.truth
+    if np.sort(np.bincount(strata))[-2:].min() < 2 * _N_FOLDS:  # of the largest two
+        return
+    fold = strata.argsort(kind="stable").argsort() % _N_FOLDS
+    for k in range(min(_N_FOLDS, math.ceil(_N_FOLDS * _MOST_ROWS / len(rows)))):
+        yield rows.take(np.flatnonzero(fold != k)), rows.take(np.flatnonzero(fold == k))
+
+
+def _losses(
+    fits: EstimatorFits,
+    model: Estimator,
+    rows: Rows,
+    columns: ColumnMap,
+    random: np.random.Generator,
+) -> Array:
+    """Return the score that is lost when each feature is shuffled."""
+    rows = rows.take(np.arange(min(len(rows), _MOST_ROWS)))
+    order, scores = random.permutation(len(rows)), []
+    for feature in np.arange(len(columns))[:, None]:
+        X = shuffle_columns(rows.X, columns.columns(feature), order)
+        scores.append(fits.score_model(model, replace(rows, X=X)))
+    return np.asarray(np.subtract(fits.score_model(model, rows), scores))

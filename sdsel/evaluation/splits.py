@@ -66,9 +66,11 @@ def with_scoring(
     scoring = default_scoring(problem, estimator) if scoring is None else scoring
     params, weights = dict(inputs.score_params), inputs.params.get("sample_weight")
     if inputs.X_val is not None:
-        # What the estimator is trained with belongs to the rows of X.
-        trained_with = [id(value) for value in inputs.fit_params.values()]
-        params = {n: v for n, v in params.items() if id(v) not in trained_with}
+        # What the estimator is trained with belongs to the rows of X, as do weights
+        # that it does not take.
+        of_X = [id(value) for value in inputs.fit_params.values()]
+        of_X += [id(weights)] if np.shape(weights) == (len(problem.rows),) else []
+        params = {n: v for n, v in params.items() if id(v) not in of_X}
     elif weights is not None and follows_weights(problem.estimator, scoring):
         params["sample_weight"] = weights
     held = replace(problem.held, score_params=params)

@@ -12,7 +12,12 @@ from sklearn.datasets import load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.metrics import make_scorer, mean_squared_error, roc_auc_score
+from sklearn.metrics import (
+    accuracy_score,
+    make_scorer,
+    mean_squared_error,
+    roc_auc_score,
+)
 from sklearn.model_selection import (
     GridSearchCV,
     KFold,
@@ -375,3 +380,15 @@ def test_only_a_growing_search_loses_patience(selector, n_rows):
         len(selector.set_params(criterion=criterion).fit(X, y).history_["move"])
         == n_rows
     )
+
+
+@pytest.mark.parametrize("n_rows", [120, 140])
+def test_weights_of_X_that_only_the_scorer_asks_for_do_not_reach_X_val(n_rows):
+    X, y = letters()
+    data = {"X": X[:n_rows], "y": y[:n_rows], "X_val": X[n_rows:], "y_val": y[n_rows:]}
+    plain = sdsel.IndividualSelector(scoring="accuracy").fit(**data)
+    with sklearn.config_context(enable_metadata_routing=True):
+        scorer = make_scorer(accuracy_score).set_score_request(sample_weight=True)
+        weighted = sdsel.IndividualSelector(scoring=scorer)
+        weighted.fit(**data, sample_weight=np.arange(n_rows))
+    assert weighted.scores_ == pytest.approx(plain.scores_)

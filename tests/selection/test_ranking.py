@@ -308,3 +308,14 @@ def test_the_result_does_not_depend_on_the_jobs(ranker):
 def test_bad_settings_are_refused(params, message):
     with pytest.raises(ValueError, match=message):
         ranked(**params).fit(*toy())
+
+
+def test_importance_is_not_measured_on_rows_that_the_model_remembers():
+    X = np.random.default_rng(0).normal(size=(300, 20))
+    y = X[:, 18] + X[:, 19] > 0
+    settings = {"n_features_to_select": 2, "cv": 2, "random_state": 0}
+    for selector in (
+        sdsel.RankingSelector(ranker="importance", **settings),
+        sdsel.ForwardSelector(shortlist=4, **settings),
+    ):
+        assert selector.fit(X, y).get_support(indices=True).tolist() == [18, 19]
