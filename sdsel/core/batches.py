@@ -169,7 +169,9 @@ class Subsets(Batch):
     @classmethod
     def from_masks(cls, masks: Array) -> Self:
         """Batch the subsets that the rows of a boolean matrix mark."""
-        return cls(NOTHING, _pad_last(np.where(masks, np.arange(masks.shape[1]), -1)))
+        table = np.arange(masks.shape[1], dtype=np.int32) | (masks - np.int32(1))
+        table.view(np.uint32).sort()  # without its sign, the padding comes last
+        return cls(NOTHING, table[:, : masks.sum(axis=1).max()].astype(np.intp))
 
     def subset(self, index: int) -> Array:
         members: Array = self.items[index]

@@ -130,10 +130,12 @@ def require_finite(X: Table, labels: Sequence[Any] | None = None) -> None:
         )
 
 
-def take_rows(X: Table, rows: Array) -> Table:
+def take_rows(X: Table, rows: Array | slice) -> Table:
     """Return some rows of a checked table or series, in one of the same kind."""
     if isinstance(X, np.ndarray) or sparse.issparse(X):
         return X[rows]
+    if hasattr(X, "iloc"):  # narwhals would turn the positions into a list
+        return X.take(np.arange(len(X))[rows])
     return nw.from_native(X, allow_series=True)[rows].to_native()
 
 
@@ -149,6 +151,8 @@ def stack_rows(top: Table, bottom: Table) -> Table:
 
 def take_columns(X: Table, columns: Array) -> Table:
     """Return some columns of a checked table, in a table of the same kind."""
+    if hasattr(X, "iloc"):
+        return X.take(columns, axis=1)
     if is_frame(X):
         return nw.from_native(X)[:, columns.tolist()].to_native()
     return X[:, columns]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -92,10 +92,7 @@ class Driver(BatchScorer):
 
     def _score_chunk(self, batch: Batch) -> Array:
         n_pools = len(self._models.pools)
-        scores, status = (
-            np.empty((len(batch), n_pools)),
-            np.empty((len(batch), n_pools)),
-        )
+        scores, status = np.empty((2, len(batch), n_pools))
         seconds = np.empty(n_pools)
 
         def score_pool(pool: int) -> None:
@@ -106,9 +103,9 @@ class Driver(BatchScorer):
         worthwhile = self._seconds_each * len(batch) >= 2 * WORTH_A_THREAD * n_pools
         self._threads.map(score_pool, range(n_pools), parallel=worthwhile)
         self._seconds_each = seconds.sum() / len(batch)
-        return (
-            self._refit(batch, scores, status.max(axis=1)) if status.any() else scores
-        )
+        if status.any():
+            return self._refit(batch, scores, status.max(axis=1))
+        return scores
 
     def _score_pool(self, batch: Batch, pool: int) -> tuple[Array | float, Array | int]:
         answers = []
@@ -125,9 +122,14 @@ class Driver(BatchScorer):
     def _answer(self, batch: Batch, index: int) -> Predictions | None:
         """Ask one split's model, and report its work as that split's share."""
         self._budget.check()
-        share, left = len(batch) / sum(map(len, self._models.pools[:1])), [1.0]
-        share /= len(self._models.pools)
-        report = partial(self._report, share, left)
+        pools, left = self._models.pools, 1.0
+        n_subsets = len(batch) / (len(pools) * len(pools[0]))
+
+        def report(share: float) -> None:
+            nonlocal left
+            share, left = min(share, left), max(left - share, 0)
+            self.tick(n_subsets * share)
+
         try:
             scheduler = Scheduler(self._threads, self._budget, report)
             return self._models[index].answer(batch, scheduler)
@@ -135,11 +137,6 @@ class Driver(BatchScorer):
             return None
         finally:
             report(1.0)
-
-    def _report(self, n_subsets: float, left: list[float], fraction: float) -> None:
-        fraction = min(fraction, left[0])
-        left[0] -= fraction
-        self.tick(n_subsets * fraction)
 
     def _refit(self, batch: Batch, scores: Array, status: Array) -> Array:
         """Fill in the declined subsets. Drop those from the first that time forbids."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sdsel.core.linalg import sums_of_squares
 from sdsel.core.types import Array
 
 #: A column this many times larger or smaller than usual has squares out of range.
@@ -15,6 +16,10 @@ def blank_extreme_columns(
 
     For an engine that is `scale_free`, the usual size is that of the median column.
     """
+    with np.errstate(over="ignore"):
+        squares = sums_of_squares(values)  # one quick pass clears most tables
+    if ((squares > 1 / _EXTREME) & (squares < _EXTREME)).all():
+        return values, np.zeros(len(squares), dtype=bool)
     high, low = (np.fmax, np.fmin) if takes_missing else (np.maximum, np.minimum)
     sizes = high(high.reduce(values, initial=0), -low.reduce(values, initial=0))
     usual, ordinary = 1.0, np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])

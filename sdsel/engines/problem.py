@@ -136,7 +136,8 @@ class Problem:
         """The estimator's per-column steps, or else raise `Unsupported`."""
         if not fits_dense(self.rows.X):
             raise Unsupported("the sparse X is too large to make dense")
-        X = self.rows.X if self.projections is None else self.sides(0)[0].X
+        X = self.rows.X
+        X = X if self.projections is None else self.projections[0](X[:1])
         return Stage(self.estimator, X, weighted=self.weights is not None)
 
     @cached_property

@@ -87,8 +87,8 @@ def join_groups(groups: Array, copies: Array, strata: Array) -> Array:
 def count_groups(groups: Array, strata: Array) -> Array:
     """Count the groups in which each class has rows."""
     n_strata = int(strata.max()) + 1
-    pairs = np.unique(groups.astype(np.int64) * n_strata + strata)
-    return np.bincount(pairs % n_strata)
+    pairs = np.sort(groups.astype(np.int64) * n_strata + strata)
+    return np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] % n_strata)
 
 
 def rarest_classes(groups: Array, strata: Array) -> Array:
@@ -229,8 +229,12 @@ def _equals_by_chance(parts: Array) -> tuple[Array, Array]:
 
 
 def _count_others(keys: Array) -> Array:
-    _, labels, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    return np.asarray(counts[labels] - 1.0)
+    order, others = keys.argsort(), np.empty(len(keys))
+    ascending = keys[order]
+    ends = np.flatnonzero(np.append(ascending[1:] != ascending[:-1], True))
+    counts = np.diff(ends, prepend=-1)
+    others[order] = np.repeat(counts - 1, counts)
+    return others
 
 
 def _deal(

@@ -41,7 +41,7 @@ def find_row_counters(X: Table, columns: Iterable[int], y: Any) -> list[int]:
     if not len(columns := columns[plain_columns(X)[columns]]):
         return []
     # Few columns have no ties and order the target, even in a sample of the rows.
-    rows = np.arange(0, X.shape[0], X.shape[0] // _SAMPLE_ROWS + 1)
+    rows = slice(None, None, X.shape[0] // _SAMPLE_ROWS + 1)
     sample, codes = _numbers(take_rows(X, rows), columns), _code(np.asarray(y)[rows])
     untied = np.diff(np.sort(sample, axis=0), axis=0).all(axis=0)
     return [
