@@ -94,6 +94,14 @@ def test_the_default_gives_each_column_a_variance_of_one():
         )
 
 
+def test_the_default_estimator_takes_the_gaps_of_nullable_text():
+    table = X.assign(contract=X["contract"].astype("string").where(X.index % 20 > 0))
+    selector = make(sdsel.ForwardSelector, n_features_to_select=2).fit(table, y)
+    assert chosen(selector) == USEFUL
+    scores = cross_val_score(selector.get_estimator(), selector.transform(table), y)
+    assert scores.mean() == pytest.approx(selector.best_score_, abs=0.05)
+
+
 def test_a_validation_set_may_have_other_levels():
     held = X[200:].assign(region="abroad")
     selector = sdsel.ForwardSelector().fit(X[:200], y[:200], X_val=held, y_val=y[200:])

@@ -5,10 +5,12 @@ is scaled to a variance of 1. Labels play no part, so this is done once for all 
 """
 
 import re
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.neighbors import KNeighborsClassifier
@@ -88,13 +90,20 @@ def default_pipeline(X: Table, columns: Array) -> Estimator:
     steps = SimpleImputer(strategy="median"), StandardScaler()
     if plain_columns(X)[columns].all():
         return make_pipeline(*steps, model)
-    kinds = code_tables([take_columns(X, columns)]).kinds
-    categories = [j for j, kind in enumerate(kinds) if kind is not Kind.NUMBERS]
+    coded = code_tables([take_columns(X, columns)])
+    categories = [j for j, kind in enumerate(coded.kinds) if kind is not Kind.NUMBERS]
     encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    transformer = make_column_transformer(
-        (encoder, categories), remainder=make_pipeline(*steps)
-    )
+    branches = [(encoder, [j for j in categories if not _has_na(coded, j)])]
+    for j in filter(partial(_has_na, coded), categories):
+        imputer = SimpleImputer(missing_values=coded.gaps[j][0], strategy="constant")
+        branches.append((make_pipeline(imputer, clone(encoder)), [j]))
+    transformer = make_column_transformer(*branches, remainder=make_pipeline(*steps))
     return make_pipeline(transformer, model)
+
+
+def _has_na(coded: Coded, j: int) -> bool:
+    """Tell whether a column of text has pandas' NA, which the encoder refuses."""
+    return not all(isinstance(gap, float | None) for gap in coded.gaps.get(j, ()))
 
 
 def _fill_gaps(numbers: Array, n_rows: int) -> None:
