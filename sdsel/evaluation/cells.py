@@ -112,9 +112,10 @@ def _refuse_unread_text(problem: Problem, names: list[Any]) -> None:
     try:
         refuse_text({names[j]: levels[j] for j in sorted(refused)})
     except ValueError as error:
-        untyped = not typed[refused].all()
-        advice = " A booster takes text as columns of the type category." * untyped
-        raise ValueError(f"{error}{advice}") from cause
+        advice = "A booster takes text as columns of the type category."
+        if typed[refused].all():  # it may take categories, but not so many
+            advice = f"The estimator's own error was: {cause}"
+        raise ValueError(f"{error} {advice}") from cause
 
 
 def _fails_alike(model: Estimator, rows: Rows, error: Exception) -> bool:

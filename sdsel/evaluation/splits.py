@@ -69,7 +69,8 @@ def with_scoring(
         # What the estimator is trained with belongs to the rows of X, as do weights
         # that it does not take.
         of_X = [id(value) for value in inputs.fit_params.values()]
-        of_X += [id(weights)] if np.shape(weights) == (len(problem.rows),) else []
+        if weights is not None and np.shape(weights) == (len(problem.rows),):
+            of_X.append(id(weights))
         params = {n: v for n, v in params.items() if id(v) not in of_X}
     elif weights is not None and follows_weights(problem.estimator, scoring):
         params["sample_weight"] = weights

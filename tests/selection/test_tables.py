@@ -370,6 +370,8 @@ def test_text_is_blamed_only_if_numbers_would_work():
         sdsel.ForwardSelector(model).fit(pl.from_pandas(as_text), np.arange(300) % 2)
     with pytest.raises(ValueError, match="Invalid classes"):
         sdsel.ForwardSelector(model).fit(typed, ["yes", "no"] * 150)
+    with pytest.raises(ValueError, match="cardinality"):
+        sdsel.ForwardSelector(trees(max_bins=2)).fit(typed, y)
 
 
 @pytest.mark.parametrize("dtype", [str, "category"])
