@@ -71,15 +71,15 @@ def read_for(estimator: Estimator, X: Table) -> Table:
 def adapt_to_booster(estimator: Estimator, X: Table) -> Table:
     """Give LightGBM and XGBoost a frame that they can read.
 
-    Both refuse names like ``v [m/s]``, and LightGBM takes categories only from pandas.
+    Both refuse names like ``v [m/s]``, and take a ``Categorical`` only from pandas.
     """
     library = type(estimator).__module__.partition(".")[0]
     if not is_frame(X) or library not in ("lightgbm", "xgboost"):
         return X
-    X = with_plain_names(X)
-    return (
-        nw.from_native(X, eager_only=True).to_pandas() if library == "lightgbm" else X
-    )
+    frame = nw.from_native(with_plain_names(X), eager_only=True)
+    if library == "lightgbm" or nw.Categorical in frame.schema.dtypes():
+        return frame.to_pandas()
+    return frame.to_native()
 
 
 def require_suitable(problem: Problem, names: list[Any]) -> None:
