@@ -33,7 +33,7 @@ _FEW_VALUES, _SAMPLE_ROWS = 16, 1000
 #: There, a few repeated rows in all prove nothing. Nor do many repeats of each row,
 #: as then every combination that can occur has been seen.
 _FEW_REPEATS, _MANY_REPEATS = 10, 8
-_N_FOLDS = 5
+_N_FOLDS, _ID_SAMPLE_ROWS = 5, 64
 #: scikit-learn balances mixed groups well, but takes a second for 5000 of them.
 _FEW_GROUPS = 1000
 _TOLERATED_SHARE = 0.2
@@ -44,7 +44,7 @@ def find_copies(X: Table) -> Array | None:
 
     Rows that are equal by chance are no copies, and keep labels of their own.
     """
-    X = as_comparable(X)
+    X = _without_ids(as_comparable(X))
     if min(X.shape) < 2 or not _has_equal_rows(X):
         return None
     spans = blocks(X.shape[1], count_blocks(X.shape[1], _N_PARTS))
@@ -145,7 +145,7 @@ def warn_of_divided_copies(
 
     `codes` is each row's position among the `classes`. Both are None in a regression.
     """
-    X = as_comparable(X)
+    X = _without_ids(as_comparable(X))
     codes = np.zeros(X.shape[0], dtype=np.intp) if codes is None else codes
     if isinstance(splits, LeaveOneOutSplits):  # which would take quadratic time
         splits = [(np.arange(len(codes)),) * 2]
@@ -172,6 +172,17 @@ def warn_of_divided_copies(
         )
 
 
+def _without_ids(X: Table) -> Table:
+    """Drop the columns that give each row its own whole number, as an index does."""
+    if sparse.issparse(X) or X.dtype.kind == "b":
+        return X
+    sample = X[:_ID_SAMPLE_ROWS]
+    whole = np.flatnonzero((sample == np.round(sample)).all(axis=0))
+    untied = whole[np.diff(np.sort(sample[:, whole], axis=0), axis=0).all(axis=0)]
+    ids = [j for j in untied if not len(_repeats(X[:, j]))]
+    return np.delete(X, ids, axis=1) if 0 < len(ids) < X.shape[1] else X
+
+
 def _share_divided(
     copies: Array, codes: Array, splits: Iterable[tuple[Array, Array]]
 ) -> Array:
@@ -183,7 +194,8 @@ def _share_divided(
         n_training = np.bincount(copies, trains)[copies[validation]]
         validated[validation] += 1
         recognised[validation] += n_training > trains[validation]
-    return np.bincount(codes, recognised) / np.bincount(codes, validated).clip(min=1)
+    totals = np.bincount(codes, validated).clip(min=1)
+    return np.asarray(np.bincount(codes, recognised) / totals)
 
 
 def _has_equal_rows(X: Table) -> bool:

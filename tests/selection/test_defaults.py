@@ -178,9 +178,11 @@ def oversampled(seed):
 
 @pytest.mark.usefixtures("recwarn")
 @settings(max_examples=5)
-@given(seed=st.integers(0, 99))
-def test_copied_rows_do_not_make_noise_look_predictive(seed):
-    result = sdsel.assess(sdsel.ForwardSelector(), *oversampled(seed), random_state=0)
+@given(seed=st.integers(0, 99), with_id=st.booleans())
+def test_copied_rows_do_not_make_noise_look_predictive(seed, with_id):
+    X, y = oversampled(seed)
+    X = np.c_[X, np.random.default_rng(0).permutation(len(X))] if with_id else X
+    result = sdsel.assess(sdsel.ForwardSelector(), X, y, random_state=0)
     assert abs(result.scores.mean() - 0.5) < 0.1
     assert result.selection_scores.mean() < 0.7
 
