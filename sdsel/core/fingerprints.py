@@ -45,7 +45,7 @@ def fingerprints(X: Table, seed: int = 0) -> Array:
     if sparse.issparse(X):
         sums = np.zeros(X.nnz + 1, dtype=np.uint64)
         np.cumsum(_mix(X.data, salts[X.indices]), out=sums[1:])
-        return np.diff(sums[X.indptr])
+        return np.asarray(np.diff(sums[X.indptr]))
     parts = blocks(len(X), _BLOCK_CELLS // max(X.shape[1], 1))
     hashes = [np.einsum("ij->i", _mix(X[rows], salts)) for rows in parts]
     return np.asarray(np.concatenate(hashes))

@@ -222,7 +222,7 @@ def test_scores_equal_the_whole_pipelines_at_length(model, engine, steps, search
 
 @pytest.mark.parametrize("model", [Ridge(), Lasso(0.01)])
 def test_nothing_is_learned_from_validation_rows(model):
-    """Scores by the first validation rows stay as they are, whatever the others hold."""
+    """Scores by some validation rows stay the same, whatever the others hold."""
     X, y = table(0)
     steps = (
         make_pipeline(SimpleImputer(), MinMaxScaler()),

@@ -378,7 +378,7 @@ def test_text_is_blamed_only_if_numbers_would_work():
 @pytest.mark.parametrize("estimator", [None, make_pipeline(OneHotEncoder(), Ridge())])
 def test_an_id_column_is_refused_and_not_encoded(estimator, dtype):
     ids = pd.DataFrame({"id": [f"id{i}" for i in range(30_000)]}, dtype=dtype)
-    with pytest.raises(ValueError, match="'id' .*30,000"):
+    with pytest.raises(ValueError, match=r"'id' .*30,000"):
         sdsel.ForwardSelector(estimator).fit(ids, np.arange(30_000) % 2)
 
 
