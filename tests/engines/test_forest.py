@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import (
     ExtraTreesClassifier,
@@ -15,6 +16,7 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import compute_sample_weight
 
+import sdsel
 from sdsel.core.batches import (
     NOTHING,
     Additions,
@@ -274,13 +276,9 @@ def batches(rng, n_columns):
     yield GroupRemovals(order, groups)
 
 
-@settings(max_examples=12)
-@given(
-    model=st.sampled_from(FORESTS),
-    seed=st.integers(0, 10**6),
-    weighted=st.booleans(),
-    missing=st.booleans(),
-)
+@pytest.mark.parametrize("model", FORESTS)
+@settings(max_examples=3)
+@given(seed=st.integers(0, 10**6), weighted=st.booleans(), missing=st.booleans())
 def test_a_subset_gets_the_same_predictions_in_any_batch(
     model, seed, weighted, missing
 ):
@@ -350,6 +348,22 @@ def test_a_tree_as_deep_as_its_rows_fits_in_the_workspace():
         DecisionTreeClassifier(max_features=1), split, Additions(rows[:1], rows[1:12])
     )
     assert_array_equal(shares[:, 1], np.tile(rows % 2, (11, 1)))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("selector", [sdsel.ForwardSelector, sdsel.BackwardSelector])
+def test_a_search_with_a_shallow_tree_follows_that_of_refits(selector, container):
+    split = make_split(2, 300, 0, missing=container is np.asarray)
+    tree = DecisionTreeRegressor(max_depth=3, min_samples_leaf=20, random_state=0)
+    ours, theirs = (
+        selector(tree, cv=2, n_features_to_select=3, engine=engine).fit(
+            container(split.table[:, :5]), split.truth
+        )
+        for engine in ("auto", "refit")
+    )
+    assert ours.engine_ == "forest"
+    assert_array_equal(ours.support_, theirs.support_)
+    assert_allclose(ours.history_["score"], theirs.history_["score"])
 
 
 def test_the_seed_comes_from_random_state():

@@ -23,7 +23,7 @@ from sdsel.engines.forest.partition import divide_members, divide_rows
 from sdsel.engines.forest.small_layout import QUEUE_LENGTH, Lanes, Queue
 from sdsel.engines.forest.small_nodes import enqueue, work_off
 from sdsel.engines.forest.splitter import choose_columns
-from sdsel.engines.forest.sums import Rows, summarise
+from sdsel.engines.forest.sums import Rows, Summary, summarise
 from sdsel.engines.forest.votes import add_vote, close_votes
 
 
@@ -41,10 +41,9 @@ def grow(
 
     A split depends only on the node's rows, its key and the columns drawn, and each
     sum of votes is taken in the order of the trees. So a subset's result is the same
-    whichever subsets it is grown with. The rows are in the order of their targets, so
-    a node is pure if its first and last agree.
+    whichever subsets it is grown with.
     """
-    state, leaf, n_train = work.state[0], len(table.values), len(table.labels)
+    state, leaf = work.state[0], len(table.values)
     state.effort = 0
     while state.effort < effort:
         if state.n_entries >= QUEUE_LENGTH or (state.n_small and not state.n_nodes):
@@ -56,29 +55,16 @@ def grow(
         node = work.nodes[state.n_nodes - 1]
         if node.column == UNDECIDED or node.column == leaf:
             rows = Rows(work.rows[node.start :], node.n_train)
-            first, last = rows.numbers[0], rows.numbers[rows.size - 1]
-            pure = table.targets[first] == table.targets[last]
-            grows = node.column != leaf and not pure and _may_split(rules, node)
+            grows = node.column != leaf and _may_split(table.targets, rules, rows, node)
             if grows and enqueue(table, rules, candidates, work, queue, node):
                 state.n_nodes -= node.first == node.last
                 continue
-            if node.was_shared and node.last - node.first == 1 and grows:
-                undecided = candidates.undecided[work.members[node.first]]
-                _drop_decided(work.rows, node, undecided, n_train)
-            if pure or node.n_rows == node.n_train:
-                vote = table.targets[first] if rules.regression else 1.0
-                _vote(candidates.votes, work, node, table.labels[first], vote)
+            if _ends_at_once(table, rules, candidates, work, node):
                 state.n_nodes -= 1
                 continue
             summary = summarise(table, rules, work, rows)
             if not grows or summary.impurity <= EPSILON * summary.weight:
-                for record in work.sums[: summary.n_classes]:
-                    vote = (
-                        summary.mean
-                        if rules.regression
-                        else record.total / summary.weight
-                    )
-                    _vote(candidates.votes, work, node, record.label, vote)
+                _vote_shares(rules, candidates.votes, work, node, summary)
                 state.n_nodes -= 1
                 continue
             choose_columns(table, rules, candidates, work, node, summary)
@@ -118,10 +104,42 @@ def _start_tree(
 
 
 @inlined
-def _may_split(rules: Rules, node: Any) -> bool:
-    return bool(
-        node.depth < rules.max_depth and node.n_train >= rules.min_samples_split
-    )
+def _is_pure(targets: Array, rows: Rows) -> bool:
+    """Compare the first and the last row, since rows are in the order of targets."""
+    return bool(targets[rows.numbers[0]] == targets[rows.numbers[rows.size - 1]])
+
+
+@inlined
+def _may_split(targets: Array, rules: Rules, rows: Rows, node: Any) -> bool:
+    allowed = node.depth < rules.max_depth and rows.size >= rules.min_samples_split
+    return allowed and not _is_pure(targets, rows)
+
+
+@inlined
+def _ends_at_once(
+    table: Table, rules: Rules, candidates: Candidates, work: Workspace, node: Any
+) -> bool:
+    """Tell whether a node needs no sums: it is pure and has voted, or is not needed."""
+    if _is_pure(table.targets, Rows(work.rows[node.start :], node.n_train)):
+        row = work.rows[node.start]
+        vote = table.targets[row] if rules.regression else 1.0
+        _vote(candidates.votes, work, node, table.labels[row], vote)
+        return True
+    # Until its subsets have chosen, no other node uses these rows.
+    if node.was_shared and node.last - node.first == 1 and node.column == UNDECIDED:
+        undecided = candidates.undecided[work.members[node.first]]
+        _drop_decided(work.rows, node, undecided, len(table.labels))
+    return bool(node.n_rows == node.n_train)
+
+
+@inlined
+def _vote_shares(
+    rules: Rules, votes: Array, work: Workspace, node: Any, summary: Summary
+) -> None:
+    for index in range(summary.n_classes):
+        record = work.sums[index]
+        vote = summary.mean if rules.regression else record.total / summary.weight
+        _vote(votes, work, node, record.label, vote)
 
 
 @inlined

@@ -116,7 +116,7 @@ SUM = record(
     kind=np.int64,
     start=np.int64,
     stop=np.int64,
-    label=np.int64,
+    label=np.uint32,
     total=np.float64,
 )
 #: Where the kernel stands, so that it can pause and resume.

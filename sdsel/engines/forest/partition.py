@@ -48,7 +48,7 @@ def make_threshold(
     middle = np.float64(below) / 2 + np.float64(cut) / 2
     missing_left = (missing == LEFT) | ((missing == UNSEEN) & larger_is_left)
     missing_as = np.float32(-np.inf) if missing_left else np.float32(np.inf)
-    return Threshold(cut, cut if rules.random_cuts else middle, missing_as)
+    return Threshold(cut, np.float64(cut) if rules.random_cuts else middle, missing_as)
 
 
 @inlined

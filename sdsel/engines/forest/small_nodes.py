@@ -20,7 +20,6 @@ from sdsel.engines.forest.partition import goes_left, make_threshold
 from sdsel.engines.forest.small_layout import (
     CLASS_SHIFT,
     COLUMN,
-    COUNT_BYTE,
     CUT_KEY,
     MEMBER,
     MISSING,
@@ -97,8 +96,7 @@ def work_off(
     lanes: Lanes,
 ) -> None:
     """Empty the queue. Nodes of like size share a vector, which wastes few lanes."""
-    half, n_nodes = 0, state.n_small
-    classes = (1 << 8 * COUNT_BYTE) - 1 if rules.min_samples_leaf > 1 else -1
+    half, n_nodes, votes = 0, state.n_small, candidates.votes
     while n_nodes:
         nodes, entries = queue.nodes[half], queue.entries[half]
         children, divided = queue.nodes[1 - half], queue.entries[1 - half]
@@ -106,16 +104,19 @@ def work_off(
         n_children, ends = 0, (0, len(divided) // 2)
         for first in range(0, n_nodes, WIDTH):
             chosen = queue.order[first : min(first + WIDTH, n_nodes)]
-            for lane in range(WIDTH):
-                _describe(
-                    nodes[chosen[min(lane, len(chosen) - 1)]], rules, lanes.fields, lane
-                )
+            _describe(nodes, chosen, rules, lanes.fields)
             choose_splits(table, rules, candidates, lanes, entries, state.sample_weight)
             for lane in range(len(chosen)):
                 node = nodes[chosen[lane]]
                 if lanes.fields[COLUMN, lane] < 0:
-                    weights = lanes.fields[WEIGHTS, lane] & classes
-                    _vote(table, rules, candidates.votes, node, entries, weights)
+                    _vote(
+                        table,
+                        rules,
+                        votes,
+                        node,
+                        entries,
+                        np.int64(lanes.fields[WEIGHTS, lane]),
+                    )
                     continue
                 starts = ends
                 ends = _divide(
@@ -123,17 +124,13 @@ def work_off(
                 )
                 for side in range(2):
                     child = children[np.uint64(n_children)]
-                    weights = (
-                        _make_child(node, child, lanes.fields, lane, side) & classes
-                    )
                     child.start, child.n_rows = starts[side], ends[side] - starts[side]
-                    if child.n_rows == child.n_train:
-                        continue
-                    if _is_leaf(rules, child, weights):
-                        _vote(table, rules, candidates.votes, child, divided, weights)
-                    else:
-                        child.key = derive(node.key, side == 0)
-                        n_children += 1
+                    weights = _make_child(node, child, lanes.fields, lane, side)
+                    if child.n_rows > child.n_train:
+                        if _is_leaf(rules, child, weights):
+                            _vote(table, rules, votes, child, divided, weights)
+                        else:
+                            n_children += 1
         half, n_nodes = 1 - half, n_children
     state.effort += 8 * state.n_entries * len(candidates.columns)
     state.n_small = state.n_entries = 0
@@ -156,14 +153,16 @@ def _sort_by_size(nodes: Array, queue: Queue) -> None:
 
 
 @inlined
-def _describe(node: Any, rules: Rules, fields: Array, lane: int) -> None:
-    fields[START, lane], fields[SIZE, lane] = node.start, node.n_train
-    fields[MEMBER, lane] = node.member
-    fields[NODE_KEY, lane], fields[NODE_KEY + 1, lane] = halves(node.key)
-    if rules.random_cuts:
-        fields[CUT_KEY, lane], fields[CUT_KEY + 1, lane] = halves(
-            derive(node.key, CUTS)
-        )
+def _describe(nodes: Array, chosen: Array, rules: Rules, fields: Array) -> None:
+    """Put the chosen nodes in the lanes, and the last again in any that are left."""
+    for lane in range(WIDTH):
+        node = nodes[chosen[min(lane, len(chosen) - 1)]]
+        fields[START, lane], fields[SIZE, lane] = node.start, node.n_train
+        fields[MEMBER, lane] = node.member
+        fields[NODE_KEY, lane], fields[NODE_KEY + 1, lane] = halves(node.key)
+        if rules.random_cuts:
+            factor, offset = halves(derive(node.key, CUTS))
+            fields[CUT_KEY, lane], fields[CUT_KEY + 1, lane] = factor, offset
 
 
 @inlined
@@ -197,29 +196,28 @@ def _divide(
 
 
 @inlined
-def _make_child(node: Any, child: Any, fields: Array, lane: int, side: int) -> int:
+def _make_child(node: Any, child: Any, fields: Array, lane: int, side: int) -> Any:
     """Describe the left (0) or right (1) child, and return its classes' weights."""
     n_left, right_weights = fields[N_LEFT, lane], fields[RIGHT_WEIGHTS, lane]
     child.member, child.depth = node.member, node.depth + 1
     child.n_train = node.n_train - n_left if side else n_left
-    return int(right_weights if side else fields[WEIGHTS, lane] - right_weights)
+    child.key = derive(node.key, side == 0)
+    return np.int64(right_weights if side else fields[WEIGHTS, lane] - right_weights)
 
 
 @inlined
 def _is_leaf(rules: Rules, node: Any, weights: int) -> bool:
-    one_class = weights >> (lowest_bit(weights) & 24) < 256
+    pure = not rules.regression and weights >> (lowest_bit(weights) & 24) < 256
     too_small = node.n_train < rules.min_samples_split
-    return bool(
-        (one_class > rules.regression) | too_small | (node.depth >= rules.max_depth)
-    )
+    return bool(pure | too_small | (node.depth >= rules.max_depth))
 
 
 @inlined
 def _vote(
-    table: Table, rules: Rules, votes: Array, leaf: Any, entries: Array, weights: int
+    table: Table, rules: Rules, votes: Array, leaf: Any, entries: Array, weights: Any
 ) -> None:
     """Add a leaf's mean target, or the share of each class, to its validation rows."""
-    total = (weights * 0x01010101) >> 24 & 255
+    total = (weights * 0x01010101) >> 24 & 255  # the sum of the bytes
     rows = entries[leaf.start + leaf.n_train : leaf.start + leaf.n_rows]
     position = np.int64(leaf.start)
     while weights:

@@ -112,17 +112,12 @@ def choose_splits(
             continue
         gaps = drawing & (high == np.inf)
         side, cut = where(gaps, RIGHT, drawn * 0 + UNSEEN), low
+        # Missing values are tried on the right and then on the left, unless drawn.
+        n_attempts = 2 if bits(gaps) else 1
         if rules.random_cuts:
-            factor, offset = (
-                _field(lanes.fields, CUT_KEY),
-                _field(lanes.fields, CUT_KEY + 1),
-            )
-            noise = priority * factor + offset
-            if bits(gaps):
-                side = where(gaps & ((noise & 128) == 0), LEFT, side)
-                high = _move_missing(lanes.values, totals.n_positions, side == LEFT)
-            cut = draw_cuts(low, high, noise)
-        for attempt in range(2 if bits(gaps) and not rules.random_cuts else 1):
+            cut, side = _draw(lanes, totals.n_positions, priority, low, high, side)
+            n_attempts = 1
+        for attempt in range(n_attempts):
             if attempt:
                 side = where(gaps, LEFT, side)
                 _move_missing(lanes.values, totals.n_positions, gaps)
@@ -134,15 +129,37 @@ def choose_splits(
             n_left, below = where(better, count, n_left), where(better, highest, below)
 
     least_gain = (rules.min_impurity_decrease - EPSILON) * sample_weight - tie
-    store(
-        lanes.fields, (COLUMN,), where(least_gain <= impurity - best.loss, column, -1)
-    )
+    column = where(least_gain <= impurity - best.loss, column, -1)
+    store(lanes.fields, (COLUMN,), column)
     store(lanes.fields, (MISSING,), missing)
-    store(lanes.fields, (WEIGHTS,), totals.weights)
-    store(lanes.fields, (RIGHT_WEIGHTS,), best.right_weights)
+    store(lanes.fields, (WEIGHTS,), totals.weights & _class_bytes(rules))
+    store(lanes.fields, (RIGHT_WEIGHTS,), best.right_weights & _class_bytes(rules))
     store(lanes.fields, (N_LEFT,), n_left)
     store(lanes.cuts, (0,), best.value)
     store(lanes.cuts, (1,), below)
+
+
+@inlined
+def _class_bytes(rules: Rules) -> int:
+    """Mask out the count of rows, which is kept only if leaves have a least size."""
+    return (1 << 8 * COUNT_BYTE) - 1 if rules.min_samples_leaf > 1 else -1
+
+
+@inlined
+def _draw(
+    lanes: Lanes,
+    n_positions: int,
+    priority: Vector,
+    low: Vector,
+    high: Vector,
+    side: Vector,
+) -> tuple[Vector, Vector]:
+    """Draw the cuts of extra trees, and the side for any missing values."""
+    noise = priority * _field(lanes.fields, CUT_KEY) + _field(lanes.fields, CUT_KEY + 1)
+    if bits(side == RIGHT):
+        side = where((side == RIGHT) & ((noise & 128) == 0), LEFT, side)
+        high = _move_missing(lanes.values, n_positions, side == LEFT)
+    return draw_cuts(low, high, noise), side
 
 
 @inlined
@@ -168,7 +185,7 @@ def _read_rows(targets: Array, rules: Rules, lanes: Lanes, entries: Array) -> _T
         store(lanes.rows, (position,), entry & ROW_MASK)
         store(lanes.weights, (position,), weight)
         weights += weight
-    present, n_classes = greatest(weights & (count - 1)), 1
+    present, n_classes = greatest(weights & _class_bytes(rules)), 1
     while present >> 8 * n_classes:
         n_classes += 1
 
