@@ -20,6 +20,7 @@ RACES = {
     "refits": "refit shortlist",
     "regression": "regression",
     "extraction": "extraction",
+    "rankers": "rankers",
 }
 #: The module, function and columns of each other table.
 OTHERS = {
@@ -42,7 +43,7 @@ def find(module, name):
     return getattr(import_module(f"benchmarks.{module}"), name)
 
 
-def tables(name, data):
+def tables(name, data, cache):
     """Yield the (name, columns, rows) of each table of one benchmark."""
     if name in MODULE_OF:
         yield name, SPEED_COLUMNS, map(speed_cells, find(MODULE_OF[name], name)(data))
@@ -53,7 +54,7 @@ def tables(name, data):
         if "vowel" in data.names():
             columns = ["figure", "sdsel", "published"]
             yield "known_answers", columns, find("quality", "known_answers")(data)
-        yield from find("quality", "quality")(data)
+        yield from find("quality", "quality")(data, cache)
 
 
 def parse_arguments():
@@ -72,6 +73,12 @@ def parse_arguments():
         "--save", metavar="FOLDER", type=Path, help="also write each table as CSV"
     )
     parser.add_argument(
+        "--cache",
+        metavar="FOLDER",
+        type=Path,
+        help="keep and reuse each method's results of the quality benchmark",
+    )
+    parser.add_argument(
         "--longest-peer",
         metavar="SECONDS",
         type=float,
@@ -82,7 +89,7 @@ def parse_arguments():
     arguments.tables = NAMES if arguments.tables == ["all"] else arguments.tables
     if unknown := set(arguments.tables) - set(NAMES):
         parser.error(f"no such table: {', '.join(unknown)}")
-    for folder in (arguments.data, arguments.save):
+    for folder in (arguments.data, arguments.save, arguments.cache):
         if folder and not folder.is_dir():
             parser.error(f"no such folder: {folder}")
     return arguments
@@ -97,7 +104,7 @@ def main():
     os.environ["PYTHONWARNINGS"] = "ignore"
     warm_up()
     for name in arguments.tables or NAMES[:1]:
-        for table in tables(name, Data(arguments.data)):
+        for table in tables(name, Data(arguments.data), arguments.cache):
             report(*table, arguments.save)
 
 

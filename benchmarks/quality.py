@@ -1,115 +1,197 @@
-"""How good each search's choice is, on rows that it never saw."""
+"""How good each method's choice is, on rows that it never saw."""
+
+import json
+import re
+import time
 
 import numpy as np
 from joblib import Parallel, delayed
+from scipy.stats import gmean
+from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.feature_selection import (
-    SelectFromModel,
-    SelectKBest,
-    SequentialFeatureSelector,
-)
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.feature_selection import SelectKBest
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
 
 import sdsel
+from benchmarks import quality_methods as methods
+from benchmarks.report import duration
 
-#: scikit-learn's search limits how much we can train on.
+#: Few rows make selection matter, and keep the peers affordable.
 MOST_TRAINING_ROWS = 400
 #: Splits of a set, and of one so small that a test row is worth several points.
 REPEATS, REPEATS_IF_SMALL = 4, 10
+#: The models that are fitted to the chosen columns.
+MODELS = {
+    "1-NN": KNeighborsClassifier(1),
+    "SVC": SVC(),
+    "forest": RandomForestClassifier(random_state=0),
+}
+TABLES = "credit_data", "wa_churn"
 
 
-def methods(n_features, seed):
-    """Return the selectors to compare. Ours are at their defaults."""
-    searches = {
-        "individual": sdsel.IndividualSelector,
-        "random": sdsel.RandomSelector,
-        "forward": sdsel.ForwardSelector,
-        "backward": sdsel.BackwardSelector,
-        "floating": sdsel.FloatingSelector,
-        "SFFS": sdsel.SequentialFloatingSelector,
-        "genetic": sdsel.GeneticSelector,
-        "exhaustive": sdsel.ExhaustiveSelector if n_features <= 10 else None,
-        "tree": sdsel.TreeSelector,
-    }
-    # scikit-learn's default, half of the features, would take days on the wide sets.
-    limits = {} if n_features <= 60 else {"tol": 1e-4}
-    return {
-        "all features": sdsel.ManualSelector(),
-        **{name: cls and cls(random_state=seed) for name, cls in searches.items()},
-        "scikit-learn forward": SequentialFeatureSelector(
-            KNeighborsClassifier(1), scoring="balanced_accuracy", **limits
-        ),
-        "SelectKBest": SelectKBest(k=min(10, n_features)),
-        "forest importance": SelectFromModel(RandomForestClassifier(random_state=seed)),
-    }
-
-
-def _trial(data, name, seed, method):
-    """Return a method's error and chosen columns on one split, if it can run."""
-    X, y = data.load(name)
-    selector = methods(X.shape[1], seed)[method]
-    if selector is None:
-        return None
+def split(X, y, name, seed):
+    """Return standardised training and test rows, and their classes."""
     size = len(y) * 3 // 4
     size = size if name == "madelon" else min(size, MOST_TRAINING_ROWS)
     X, X_test, y, y_test = train_test_split(
         X, y, train_size=size, stratify=y, random_state=seed
     )
-    model = make_pipeline(StandardScaler(), selector, KNeighborsClassifier(1))
-    error = 1 - balanced_accuracy_score(y_test, model.fit(X, y).predict(X_test))
-    return 100 * error, selector.get_support(indices=True)
+    scaler = StandardScaler().fit(X)
+    return scaler.transform(X), scaler.transform(X_test), y, y_test
 
 
-def _trials(data, name, method):
-    small = len(data.load(name)[1]) < MOST_TRAINING_ROWS
-    seeds = range(REPEATS_IF_SMALL if small else REPEATS)
-    trials = Parallel(-1)(delayed(_trial)(data, name, seed, method) for seed in seeds)
-    return [trial for trial in trials if trial]
-
-
-def _cell(trials):
-    if not trials:
-        return ""
-    errors, subsets = zip(*trials, strict=True)
-    size = np.mean([len(subset) for subset in subsets])
-    return f"{np.mean(errors):.1f} ± {np.std(errors, ddof=1):.1f} ({size:.0f})"
-
-
-def _mean(sets):
-    if not all(sets):
-        return ""
-    return f"{np.mean([np.mean([error for error, _ in each]) for each in sets]):.1f}"
-
-
-def _madelon(data, results):
-    """Count the relevant columns, which are the 20 that correlate with another."""
-    correlations = np.corrcoef(data.load("madelon")[0].T)
-    relevant = (abs(correlations) > 0.5).sum(axis=0) > 1
-    for method, sets in results.items():
-        if trials := sets["madelon"]:
-            count = np.mean([relevant[subset].sum() for _, subset in trials])
-            yield [method, _cell(trials), f"{count:.1f}"]
-
-
-def quality(data):
-    """Yield tables as (name, columns, rows)."""
-    names, labels = data.names(), list(methods(1, 0))
-    results = {
-        method: {name: _trials(data, name, method) for name in names}
-        for method in labels
+def errors(columns, X, X_test, y, y_test):
+    """Return each model's balanced error in percent, on some columns."""
+    fitted = {name: clone(m).fit(X[:, columns], y) for name, m in MODELS.items()}
+    return {
+        name: 100 - 100 * balanced_accuracy_score(y_test, m.predict(X_test[:, columns]))
+        for name, m in fitted.items()
     }
-    peers = ["all features", "forward", *labels[-3:]]
-    for title, chosen in ("quality_searches", labels[:-3]), ("quality_peers", peers):
-        rows = [[name, *(_cell(results[m][name]) for m in chosen)] for name in names]
-        means = [_mean(results[method].values()) for method in chosen]
-        yield title, ["data", *chosen], [*rows, ["mean", *means]]
-    if "madelon" in names:
-        columns = ["method", "error (features)", "of them relevant"]
-        yield "quality_madelon", columns, list(_madelon(data, results))
+
+
+def _trial(method, seed, X, X_test, y, y_test):
+    """Time a method's choice, in a worker that joblib holds to one thread."""
+    start = time.process_time()
+    columns = np.sort(method.choose(X, y, seed))
+    seconds = time.process_time() - start
+    return {
+        "columns": columns.tolist(),
+        "seconds": method.estimate(X, y, columns) if method.estimate else seconds,
+        **errors(columns, X, X_test, y, y_test),
+    }
+
+
+def trials(data, name, method, cache=None):
+    """Run a method on the splits of one set, unless `cache` holds the results."""
+    path = cache and cache / re.sub(r"\W+", "_", method.name) / f"{name}.json"
+    if path and path.exists():
+        return json.loads(path.read_text(encoding="utf-8"))
+    X, y = data.load(name)
+    repeats = REPEATS_IF_SMALL if len(y) < MOST_TRAINING_ROWS else REPEATS
+    results = Parallel(-1)(
+        delayed(_trial)(method, seed, *split(X, y, name, seed))
+        for seed in range(repeats // 2 if method.slow else repeats)
+    )
+    if path:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(results), encoding="utf-8")
+    return results
+
+
+def _stability(results, n_columns):
+    """Return Nogueira's index. Keeping every column in every split counts as 1."""
+    chosen = np.array([np.isin(range(n_columns), r["columns"]) for r in results])
+    by_chance = chosen.mean() * (1 - chosen.mean())
+    return 1 - chosen.var(axis=0, ddof=1).mean() / by_chance if by_chance else 1.0
+
+
+def _size(results):
+    return np.mean([len(result["columns"]) for result in results])
+
+
+def _summary(method, sets, widths):
+    """Average over the sets: geometrically for sizes and times, which vary widely."""
+    means = [
+        np.mean([np.mean([r[model] for r in results]) for results in sets])
+        for model in MODELS
+    ]
+    stability = np.mean(list(map(_stability, sets, widths)))
+    seconds = gmean([np.median([r["seconds"] for r in results]) for results in sets])
+    return [
+        method.name.removesuffix(", ten"),
+        *(f"{mean:.1f}" for mean in means),
+        f"{gmean(list(map(_size, sets))):.0f}",
+        *(
+            ["", ""]
+            if method is methods.ALL
+            else [f"{stability:.2f}", duration(seconds)]
+        ),
+    ]
+
+
+def _cell(results):
+    values = [result["1-NN"] for result in results]
+    return (
+        f"{np.mean(values):.1f} ± {np.std(values, ddof=1):.1f} ({_size(results):.0f})"
+    )
+
+
+def quality(data, cache=None):
+    """Yield tables as (name, columns, rows)."""
+    names = data.names()
+    widths = [data.load(name)[0].shape[1] for name in names]
+    results = {
+        method: [trials(data, name, method, cache) for name in names]
+        for method in (*methods.ANY_SIZE, *methods.SLOW, *methods.TEN)
+    }
+    halves = {
+        method: [each if method.slow else each[: len(each) // 2] for each in sets]
+        for method, sets in results.items()
+    }
+    columns = ["method", *MODELS, "features", "stability", "CPU time"]
+    for title, chosen, source in [
+        ("quality", methods.ANY_SIZE, results),
+        ("quality_slow", [methods.ALL, methods.RANKING, *methods.SLOW], halves),
+        ("quality_ten", methods.TEN, results),
+    ]:
+        yield title, columns, [_summary(m, source[m], widths) for m in chosen]
+    chosen = [methods.ALL, methods.RANKING, methods.FORWARD, methods.SKLEARN_FORWARD]
+    rows = [[n, *(_cell(results[m][i]) for m in chosen)] for i, n in enumerate(names)]
+    yield "quality_sets", ["data", *(method.name for method in chosen)], rows
+    if all(map(data.has_table, TABLES)):
+        peers = ["SelectKBest", "SelectKBest, whole categories", "all features"]
+        columns = ["data", "features", "RankingSelector", *peers]
+        yield "quality_tables", columns, _business_tables(data)
+
+
+def _business_tables(data):
+    """Yield the ROC AUC of logistic regression on tables with categories and gaps."""
+    for name in TABLES:
+        X, y = data.table(name)
+        for size in 3, 5, 10:
+            aucs = [_table_trial(X, y, size, seed) for seed in range(REPEATS)]
+            yield [name, str(size), *(f"{auc:.3f}" for auc in np.mean(aucs, axis=0))]
+
+
+def _table_trial(X, y, size, seed):
+    X, X_test, y, y_test = train_test_split(X, y, stratify=y, random_state=seed)
+    encoder = make_column_transformer(
+        (
+            make_pipeline(SimpleImputer(), StandardScaler()),
+            make_column_selector(dtype_include="number"),
+        ),
+        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    )
+    model = make_pipeline(encoder, LogisticRegression())
+    selector = sdsel.RankingSelector(
+        model, scoring="roc_auc", n_features_to_select=size, random_state=seed
+    )
+    # SelectKBest sees encoded columns. To get as many features as we do, a category
+    # comes whole, with the F of its best level.
+    f = [
+        np.nanmax(SelectKBest(k="all").fit(encoded, y).scores_)
+        for encoded in (clone(encoder).fit_transform(X[[column]]) for column in X)
+    ]
+    plain = make_pipeline(encoder, SelectKBest(k=size), LogisticRegression())
+
+    def auc(model, columns=X.columns):
+        fitted = clone(model).fit(X[columns], y)
+        return roc_auc_score(y_test, fitted.decision_function(X_test[columns]))
+
+    return [
+        auc(model, selector.fit(X, y).get_feature_names_out()),
+        auc(plain),
+        auc(model, X.columns[np.argsort(f)[-size:]]),
+        auc(model),
+    ]
 
 
 def known_answers(data):
