@@ -1,5 +1,11 @@
 """Settings for the tests, and for the examples in docstrings and pages."""
 
+import os
+
+# Two test processes whose BLAS and OpenMP threads spin on the same cores take several
+# times as long. The workers of pytest-xdist inherit this.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings

@@ -161,7 +161,6 @@ def test_a_booster_gets_the_categories_of_polars_too(booster):
         make_column_selector("region"),
         lambda X: [0],
     ],
-    ids=str,
 )
 @pytest.mark.parametrize("engine", ["auto", "refit"])
 def test_a_useless_encoded_column_is_left_out(key, engine):
