@@ -200,6 +200,11 @@ def test_a_large_tree_equals_a_refit_on_nearly_all_rows(missing):
     assert check_equal_to_refit(tree, make_split(0, 700, 0, missing=missing)) > 0.9
 
 
+def test_a_tree_finds_the_best_of_hundreds_of_columns():
+    tree = DecisionTreeRegressor(max_depth=2, min_samples_leaf=10, random_state=0)
+    assert check_equal_to_refit(tree, make_split(0, 60, 0, copies=70)) > 0.9
+
+
 def one_column(train, y, validation):
     X = np.concatenate([train, validation])[:, None]
     rows = np.arange(len(X))

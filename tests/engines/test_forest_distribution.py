@@ -72,7 +72,7 @@ def case(model, n_classes=2, *, slow=True, **data):
         case(RandomForestClassifier(), 3, weighted=True),
         case(RandomForestClassifier(), missing=True),
         case(RandomForestClassifier(), copies=4),
-        case(RandomForestClassifier(), copies=8),
+        case(RandomForestClassifier(), copies=30),
         case(RandomForestClassifier(criterion="entropy"), 4),
         case(RandomForestClassifier(max_features=1)),
         case(RandomForestClassifier(max_features="log2"), copies=3),

@@ -20,9 +20,10 @@ from sdsel.core.vectors import (
     maximum,
     minimum,
     spread,
+    store,
     where,
 )
-from sdsel.engines.forest.instructions import shift_right, to_float
+from sdsel.engines.forest.instructions import compress, shift_right, to_float
 from sdsel.engines.forest.layout import WIDTH, Rules, Table
 
 #: A priority after those of all columns.
@@ -95,16 +96,33 @@ def prioritise(column_keys: Vector, factor: Any, offset: Any, mask: int) -> Vect
 
 
 @inlined
-def next_priority(column_keys: Array, node_key: Any, mask: int, after: int) -> int:
-    """Return the lowest priority above `after` that a node gives to some columns."""
-    factor, offset = halves(node_key)
-    lowest = spread(np.int32(EXHAUSTED), WIDTH)
-    for block in range(0, len(column_keys), WIDTH):
-        priorities = prioritise(
-            load(column_keys, (block,), WIDTH), factor, offset, mask
-        )
-        lowest = minimum(lowest, where(priorities > after, priorities, EXHAUSTED))
-    return int(least(lowest))
+def next_priority(
+    column_keys: Array, node_key: Any, mask: int, after: Any, window: Array
+) -> int:
+    """Return the lowest priority above `after` that a node gives to some columns.
+
+    Start with -1. A pass over thousands of columns is too dear for one draw, so it
+    lists the next hundred or so in `window`, behind their upper limit and their end.
+    """
+    if after < 0:
+        window[0], window[1] = -1, WIDTH
+    while True:
+        lowest = spread(np.int32(EXHAUSTED), WIDTH)
+        for block in range(WIDTH, window[1], WIDTH):
+            listed = load(window, (block,), WIDTH)
+            lowest = minimum(lowest, where(listed > after, listed, EXHAUSTED))
+        if least(lowest) < EXHAUSTED or window[0] == EXHAUSTED - 1:
+            return int(least(lowest))
+        (factor, offset), low, end = halves(node_key), window[0], WIDTH
+        high = min(low + 2**31 // (len(column_keys) // 128 + 1), EXHAUSTED - 1)
+        for block in range(0, len(column_keys), WIDTH):
+            keys = load(column_keys, (block,), WIDTH)
+            priorities = prioritise(keys, factor, offset, mask)
+            end = compress(
+                window, end, priorities, (priorities > low) & (priorities <= high)
+            )
+        store(window, (end,), spread(np.int32(EXHAUSTED), WIDTH))
+        window[0], window[1] = high, end
 
 
 @inlined

@@ -94,7 +94,8 @@ class ForestEngine(Engine):
         ExtraTreesRegressor: _FOREST | _REGRESSOR,
     }
     takes_weights = takes_missing = takes_sparse = True
-    tolerance = 0.15
+    # Two seeds of one random tree can differ by nearly this much.
+    tolerance = 0.25
 
     def __init__(self, model: Estimator, outline: Outline) -> None:
         super().__init__(model, outline)

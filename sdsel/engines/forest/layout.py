@@ -150,6 +150,8 @@ class Workspace(NamedTuple):
     order: Array
     splits: Array
     choices: Array
+    #: The priorities that come next: of the parent's columns, and of a subset's own.
+    windows: Array
     #: The histogram of a column, and the positions and bins of the rows in it.
     histogram: Array
     above: Array
@@ -189,6 +191,7 @@ def make_workspace(table: Table, n_subsets: int) -> Workspace:
         order=np.empty(n_columns + 1, np.int32),
         splits=np.zeros(n_columns + 1, SPLIT),
         choices=np.empty((3, n_subsets), np.int64),
+        windows=aligned((2, padded(n_columns) + 3 * WIDTH), np.int32),
         histogram=np.zeros((n_sums, length), real),
         above=np.empty(n_sums, real),
         positions=np.empty(length, np.uint32),

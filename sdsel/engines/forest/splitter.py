@@ -57,25 +57,27 @@ def choose_columns(
     tie = rules.rounding * summary.impurity
     least_gain = (rules.min_impurity_decrease - EPSILON) * state.sample_weight - tie
     state.visit += 1
-    work.order[0], n_ordered = next_priority(candidates.parent, key, mask, -1), 1
+    parent, windows, n_ordered = candidates.parent, work.windows, 0
     for place in range(node.first, node.last):
         member = work.members[place]
         added, removed = candidates.added[member], candidates.removed[member]
-        own, position = next_priority(added, key, mask, -1), 0
+        own, position = next_priority(added, key, mask, np.int32(-1), windows[1]), 0
         choice, loss = len(table.values), np.inf
         n_wanted, all_constant = candidates.max_features[member], True
         # No later column can beat a perfect split.
         while (n_wanted > 0 or all_constant) and loss > tie:
             if position == n_ordered:
-                last = work.order[position - 1]
-                work.order[position] = next_priority(candidates.parent, key, mask, last)
+                last = work.order[position - 1] if position else np.int32(-1)
+                work.order[position] = next_priority(
+                    parent, key, mask, last, windows[0]
+                )
                 n_ordered += 1
             priority = min(own, work.order[position])
             column = priority & mask
             if priority == EXHAUSTED:
                 break
             if priority == own:
-                own = next_priority(added, key, mask, own)
+                own = next_priority(added, key, mask, own, windows[1])
             else:
                 position += 1
                 if holds(removed, mask, column):
