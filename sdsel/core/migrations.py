@@ -21,7 +21,8 @@ def _from_unversioned(classes: set[str], state: State) -> None:
     if "HoldOut" in classes:
         state["group_copies"] = True
     if "Assessment" in classes:
-        state["subsets"] = None
+        unknown = np.full(len(state["feature_names"]), np.nan)
+        state |= {"subsets": None, "mean_steps": unknown, "mean_gains": unknown}
     if "StepwiseSelector" in classes:
         state["shortlist"] = None
     if "_measure_" in state:

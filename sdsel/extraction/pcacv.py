@@ -106,7 +106,8 @@ class PCACV(PrincipalComponents, SearchEstimator):
     >>> X, y = load_digits(return_X_y=True)
     >>> pca = PCACV(LinearDiscriminantAnalysis(), parsimony=0.01, random_state=0)
     >>> pca.fit(X, y).summary()
-    'PCACV 64 -> 20, 89% of variance, LinearDiscriminantAnalysis error 0.062 on validation rows'
+    'PCACV 64 -> 20, 89% of variance, LinearDiscriminantAnalysis error 0.062
+    on validation rows'
     """
 
     def __init__(

@@ -32,6 +32,9 @@ class Assessment(Versioned):
         Each fold's choice, as positions in `feature_names`. None for a projection.
     frequency : ndarray of shape (n_features,) or None
         The share of the folds that chose each feature. None for a projection.
+    mean_steps, mean_gains : ndarray of shape (n_features,)
+        Over the folds that chose a feature, the mean step at which it was added, and
+        what it added to the validation score. NaN if the search does not add features.
     stability : float
         Nogueira's index: 1 if all folds agree, and near 0 for random choices. NaN for
         a projection or a single fold.
@@ -62,6 +65,8 @@ class Assessment(Versioned):
     n_features: Array
     subsets: list[tuple[int, ...]] | None
     frequency: Array | None
+    mean_steps: Array
+    mean_gains: Array
     stability: float
     feature_names: Array
     measure: str
@@ -100,13 +105,21 @@ class Assessment(Versioned):
         if self.frequency is None:
             return ""
         order, n_folds = self._by_frequency(), len(self.scores)
-        shares = self.frequency[order]
+        order = order[np.lexsort((self.mean_steps[order], -self.frequency[order]))]
+        shares, additions = self.frequency[order], []
+        if not np.isnan(self.mean_steps).all():
+            gains = self.mean_gains[order]
+            additions = [
+                html.numbers("mean step", self.mean_steps[order], ".1f"),
+                html.numbers("mean gain", gains, f"+z{number_format(gains)}"),
+            ]
         counts = (f"{share * n_folds:.0f} of {n_folds}" for share in shares)
         return html.table(
             [
                 html.names("feature", self.feature_names[order]),
                 html.texts("folds that chose it", counts),
                 html.bars(shares, full=1),
+                *additions,
             ]
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from sdsel.core.batches import Subsets
-from sdsel.core.tables import as_table, stack_rows, take_rows
+from sdsel.core.tables import as_table, is_frame, stack_rows, take_rows
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.engines.choose import choose_scorer
 from sdsel.engines.problem import Problem
@@ -61,6 +61,8 @@ class FoldResult(NamedTuple):
     size: int
     #: None for a projection.
     choice: Choice | None
+    #: For each feature that the search added: at which step, and with what gain.
+    additions: dict[str, tuple[int, float]]
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,9 @@ class FoldScorer:
             getattr(last, "scoring_", None),
             len(kept if choice is None else choice.columns),
             choice,
+            _list_additions(last)
+            if len(chain.steps) == 1 or is_frame(chain.inputs_[-1])
+            else {},
         )
 
     def _reaching(self, chain: Chain, position: int, index: int) -> Problem:
@@ -126,6 +131,15 @@ class FoldScorer:
             if required and np.isnan(score):
                 scorer.explain(features)
         return score
+
+
+def _list_additions(selector: Estimator) -> dict[str, tuple[int, float]]:
+    history = getattr(selector, "history_", {})
+    rows = zip(
+        *(history.get(key, ()) for key in ("move", "feature", "gain")), strict=True
+    )
+    added = [(name, gain) for move, name, gain in rows if move in ("add", "prefix")]
+    return {name: (step, gain) for step, (name, gain) in enumerate(added, 1)}
 
 
 def count_preparing_steps(steps: list[Estimator]) -> int:

@@ -1,6 +1,7 @@
 """Repeating a whole selection inside outer folds."""
 
 import warnings
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -201,6 +202,7 @@ def _summarise(
     # A default scorer depends on the classes' sizes, so a fold may have had another.
     claimed_by = {fold.claimed_by for fold in folds} - {None, name_scoring(problem)}
     ratios = [len(held) / len(train) for train, held in problem.splits]
+    steps, gains = _average_additions(folds, names, supports)
     return Assessment(
         scores=np.array([fold.score for fold in folds]),
         baseline_scores=np.array([fold.baseline for fold in folds]),
@@ -208,6 +210,8 @@ def _summarise(
         n_features=np.array([fold.size for fold in folds]),
         subsets=None if supports is None else list(map(_positions, supports)),
         frequency=None if supports is None else supports.mean(axis=0),
+        mean_steps=steps,
+        mean_gains=gains,
         stability=np.nan if supports is None else measure_stability(supports),
         feature_names=np.array(names, dtype=object),
         measure=describe_measure(problem),
@@ -229,6 +233,20 @@ def _line_up(choices: list[Choice]) -> tuple[list[str], Array]:
     names = list(dict.fromkeys(name for choice in choices for name in choice.names))
     chosen = [{choice.names[j] for j in choice.columns} for choice in choices]
     return names, np.array([[name in some for name in names] for some in chosen])
+
+
+def _average_additions(
+    folds: list[FoldResult], names: list[str], supports: Array | None
+) -> Array:
+    """Return each feature's mean step and gain, over the folds that chose it."""
+    means = np.full((2, len(names)), np.nan)
+    if supports is None:
+        return means
+    for j in np.flatnonzero(supports.any(axis=0)):
+        additions = [fold.additions for fold in compress(folds, supports[:, j])]
+        if known := [each[names[j]] for each in additions if names[j] in each]:
+            means[:, j] = np.mean(known, axis=0)
+    return means
 
 
 def _positions(mask: Array) -> tuple[int, ...]:

@@ -140,3 +140,18 @@ def test_a_claim_by_another_measure_is_not_shown():
     selector = sdsel.IndividualSelector(criterion="fisher")
     assert "claimed" not in str(sdsel.assess(selector, *toy()))
     assert "claimed" in str(sdsel.assess(sdsel.IndividualSelector(), *toy()))
+
+
+def test_it_says_in_what_order_features_came_and_what_they_added():
+    X, y = awkward("plain", 100, 4, 2, seed=0)
+    splits = splits_of(X, y)
+    selector = sdsel.ForwardSelector(n_features_to_select=4, random_state=0)
+    result = sdsel.assess(selector, X, y, cv=splits)
+    steps, gains = np.zeros((2, 4))
+    for train, _ in splits:
+        order = selector.fit(X[train], y[train]).order_
+        steps[order] += np.arange(1, 5) / 2
+        gains[order] += np.diff(selector.history_["score"], prepend=0.5) / 2
+    assert_allclose(result.mean_steps, steps)
+    assert_allclose(result.mean_gains, gains)
+    assert "mean gain" in result._repr_html_()
