@@ -26,18 +26,18 @@ from sdsel.core.vectors import (
     store,
     where,
 )
-from sdsel.engines.forest.criteria import Side, add_class, add_residuals, split_loss
-from sdsel.engines.forest.instructions import (
-    LANES,
-    first_lane,
-    suffix_sums,
-)
-from sdsel.engines.forest.layout import (
+from sdsel.engines.forest.arrays import (
     RESIDUAL,
     WEIGHT,
     WIDTH,
     Rules,
     Workspace,
+)
+from sdsel.engines.forest.criteria import Side, add_class, add_residuals, split_loss
+from sdsel.engines.forest.instructions import (
+    LANES,
+    first_lane,
+    suffix_sums,
 )
 from sdsel.engines.forest.sums import Summary, lanes_below
 

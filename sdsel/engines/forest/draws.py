@@ -23,8 +23,8 @@ from sdsel.core.vectors import (
     store,
     where,
 )
+from sdsel.engines.forest.arrays import WIDTH, Rules, Table
 from sdsel.engines.forest.instructions import compress, shift_right, to_float
-from sdsel.engines.forest.layout import WIDTH, Rules, Table
 
 #: A priority after those of all columns.
 EXHAUSTED = 2**31 - 1

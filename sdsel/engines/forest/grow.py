@@ -9,8 +9,7 @@ from typing import Any
 
 from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
-from sdsel.engines.forest.draws import derive, draw_weights
-from sdsel.engines.forest.layout import (
+from sdsel.engines.forest.arrays import (
     EPSILON,
     ONE,
     UNDECIDED,
@@ -19,8 +18,9 @@ from sdsel.engines.forest.layout import (
     Table,
     Workspace,
 )
+from sdsel.engines.forest.draws import derive, draw_weights
 from sdsel.engines.forest.partition import divide_members, divide_rows
-from sdsel.engines.forest.small_layout import QUEUE_LENGTH, Lanes, Queue
+from sdsel.engines.forest.small_arrays import QUEUE_LENGTH, Lanes, Queue
 from sdsel.engines.forest.small_nodes import enqueue, work_off
 from sdsel.engines.forest.splitter import choose_columns
 from sdsel.engines.forest.sums import Rows, Summary, summarise

@@ -17,8 +17,8 @@ from sdsel.core.vectors import (
     store,
     where,
 )
+from sdsel.engines.forest.arrays import WEIGHT, WIDTH, Workspace
 from sdsel.engines.forest.instructions import LANES, compress
-from sdsel.engines.forest.layout import WEIGHT, WIDTH, Workspace
 from sdsel.engines.forest.sums import Rows, Summary, lanes_below, read
 
 

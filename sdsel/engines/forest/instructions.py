@@ -8,7 +8,7 @@ from numba import types
 from numba.core.cgutils import alloca_once, do_boundscheck
 from numba.extending import intrinsic
 
-from sdsel.engines.forest.layout import WIDTH
+from sdsel.engines.forest.arrays import WIDTH
 
 _INT = ir.IntType(32)
 _LANES = ir.VectorType(_INT, WIDTH)

@@ -18,9 +18,7 @@ from sdsel.core.vectors import (
     store,
     where,
 )
-from sdsel.engines.forest.draws import derive
-from sdsel.engines.forest.instructions import compress
-from sdsel.engines.forest.layout import (
+from sdsel.engines.forest.arrays import (
     LEFT,
     UNDECIDED,
     UNSEEN,
@@ -29,6 +27,8 @@ from sdsel.engines.forest.layout import (
     Table,
     Workspace,
 )
+from sdsel.engines.forest.draws import derive
+from sdsel.engines.forest.instructions import compress
 from sdsel.engines.forest.sums import Rows, lanes_below, read
 
 

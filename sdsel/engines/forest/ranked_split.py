@@ -6,7 +6,7 @@ from sdsel.core.batches import Changes
 from sdsel.core.limits import blocks
 from sdsel.core.types import Array
 from sdsel.engines.engine import SplitData, Status
-from sdsel.engines.forest.layout import Rules, Table
+from sdsel.engines.forest.arrays import Rules, Table
 from sdsel.engines.forest.settings import SINGLE_ROUNDING, adapt_to_rows
 from sdsel.engines.scheduler import Scheduler
 

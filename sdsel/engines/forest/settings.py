@@ -10,8 +10,8 @@ from sklearn.utils import compute_class_weight
 from sdsel.core.parameters import is_whole
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import SplitData
-from sdsel.engines.forest.layout import Rules
-from sdsel.engines.forest.small_layout import MOST_WEIGHT, ROW_MASK
+from sdsel.engines.forest.arrays import Rules
+from sdsel.engines.forest.small_arrays import MOST_WEIGHT, ROW_MASK
 
 #: `Rules.rounding` for sums in float32 and in float64.
 SINGLE_ROUNDING, _DOUBLE_ROUNDING = 1e-6, 1e-12

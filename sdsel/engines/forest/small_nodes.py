@@ -7,17 +7,17 @@ import numpy as np
 from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
 from sdsel.core.vectors import load, lowest_bit, where
-from sdsel.engines.forest.draws import CUTS, derive, halves
-from sdsel.engines.forest.instructions import compress, gather, prefetch
-from sdsel.engines.forest.layout import (
+from sdsel.engines.forest.arrays import (
     WIDTH,
     Candidates,
     Rules,
     Table,
     Workspace,
 )
+from sdsel.engines.forest.draws import CUTS, derive, halves
+from sdsel.engines.forest.instructions import compress, gather, prefetch
 from sdsel.engines.forest.partition import goes_left, make_threshold
-from sdsel.engines.forest.small_layout import (
+from sdsel.engines.forest.small_arrays import (
     CLASS_SHIFT,
     COLUMN,
     CUT_KEY,

@@ -23,10 +23,7 @@ from sdsel.core.vectors import (
     store,
     where,
 )
-from sdsel.engines.forest.criteria import Side, add_class, add_residuals, split_loss
-from sdsel.engines.forest.draws import EXHAUSTED, draw_cuts, prioritise
-from sdsel.engines.forest.instructions import gather, shift_left, shift_right, to_float
-from sdsel.engines.forest.layout import (
+from sdsel.engines.forest.arrays import (
     EPSILON,
     LEFT,
     RIGHT,
@@ -36,7 +33,10 @@ from sdsel.engines.forest.layout import (
     Rules,
     Table,
 )
-from sdsel.engines.forest.small_layout import (
+from sdsel.engines.forest.criteria import Side, add_class, add_residuals, split_loss
+from sdsel.engines.forest.draws import EXHAUSTED, draw_cuts, prioritise
+from sdsel.engines.forest.instructions import gather, shift_left, shift_right, to_float
+from sdsel.engines.forest.small_arrays import (
     CLASS_SHIFT,
     COLUMN,
     COUNT_BYTE,

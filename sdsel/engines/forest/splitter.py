@@ -7,6 +7,17 @@ import numpy as np
 from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
 from sdsel.core.vectors import greatest, least, maximum, minimum, spread, store, where
+from sdsel.engines.forest.arrays import (
+    EPSILON,
+    LEFT,
+    RIGHT,
+    UNSEEN,
+    WIDTH,
+    Candidates,
+    Rules,
+    Table,
+    Workspace,
+)
 from sdsel.engines.forest.cuts import HISTOGRAM, ONE_CUT, PAIRWISE, best_cut
 from sdsel.engines.forest.draws import (
     CUTS,
@@ -24,17 +35,6 @@ from sdsel.engines.forest.histogram import (
     list_ranks,
 )
 from sdsel.engines.forest.instructions import first_lane
-from sdsel.engines.forest.layout import (
-    EPSILON,
-    LEFT,
-    RIGHT,
-    UNSEEN,
-    WIDTH,
-    Candidates,
-    Rules,
-    Table,
-    Workspace,
-)
 from sdsel.engines.forest.sums import Rows, Summary, read
 
 

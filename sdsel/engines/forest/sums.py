@@ -18,8 +18,7 @@ from sdsel.core.vectors import (
     store,
     where,
 )
-from sdsel.engines.forest.instructions import LANES, gather
-from sdsel.engines.forest.layout import (
+from sdsel.engines.forest.arrays import (
     ONE,
     RESIDUAL,
     WEIGHT,
@@ -28,6 +27,7 @@ from sdsel.engines.forest.layout import (
     Table,
     Workspace,
 )
+from sdsel.engines.forest.instructions import LANES, gather
 
 
 class Rows(NamedTuple):

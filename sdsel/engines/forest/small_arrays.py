@@ -10,7 +10,7 @@ import numpy as np
 
 from sdsel.core.limits import aligned
 from sdsel.core.types import Array
-from sdsel.engines.forest.layout import WIDTH, Table, record
+from sdsel.engines.forest.arrays import WIDTH, Table, record
 
 #: The limits of a small node. Where rows are counted too, they take the last byte.
 MOST_WEIGHT, MOST_CLASSES, COUNT_BYTE = 127, 4, 3
