@@ -20,13 +20,19 @@ _NOT_NUMBERS = (str, bytes, date, time, timedelta, np.datetime64, np.timedelta64
 
 def is_frame(X: Table) -> bool:
     """Tell whether `X` is a data frame of any library."""
-    return not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X)
+    if isinstance(X, np.ndarray):
+        return False
+    return nw.dependencies.is_pandas_dataframe(X) or nw.dependencies.is_into_dataframe(
+        X
+    )
 
 
 def column_labels(X: Table) -> list[Any] | None:
     """Return a frame's column labels, of whatever type, or None for other tables."""
     if not is_frame(X):
         return None
+    if nw.dependencies.is_pandas_dataframe(X):
+        return list(X.columns.tolist())
     return list(X.column_names if nw.dependencies.is_pyarrow_table(X) else X.columns)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from sdsel.core.categories import Coded, code_tables
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.metrics import Metric, Needs, Truth, find_metric
-from sdsel.core.tables import fits_dense, take_rows
+from sdsel.core.tables import fits_dense, is_frame, take_rows
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.engines.preprocessing.stage import Preprocessed, Stage
 from sdsel.engines.supported import Unsupported
@@ -100,6 +100,11 @@ class Problem:
     def resample(self, splits: Sequence[Split] | LeaveOneOutSplits) -> Self:
         """Return the same problem on other splits, with nothing learned from these."""
         return self.vary(splits=splits, projections=None, rankings=None)
+
+    def as_cells(self, X: Table) -> Table:
+        """Return the user's table in its quickest form to read: coded, if it was."""
+        as_given = self.rows.X is X and is_frame(X)
+        return self.coded.values[: len(self.rows)] if as_given else X
 
     def sides(self, index: int) -> tuple[Rows, Rows]:
         """Return one split's training and validation rows, projected if need be."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,7 +16,7 @@ from sdsel.engines.workers import Workers
 #: A task of about this many seconds hides its dispatch, and lets Ctrl-C through.
 _TASK_SECONDS = 0.25
 #: What it costs to reach worker processes that are running, and to start them.
-_DISPATCH_SECONDS, _START_SECONDS = 0.03, 1.0
+_DISPATCH_SECONDS, _START_SECONDS = 0.03, 2.0
 
 #: Pairs of a subset, and which of its scores is wanted.
 Task = list[tuple[Array, int]]
@@ -54,18 +54,19 @@ class Refitter(BatchScorer):
 
     def score(self, batch: Batch) -> Array:
         n_scores, scores = self._fits.n_scores, list[float]()
+        total = n_scores * len(batch)
 
         def in_time(start: int) -> bool:
             return start < n_scores or self._budget.seconds_left > 0
 
-        while len(scores) < n_scores * len(batch) and in_time(len(scores)):
-            cuts = self._cut(len(scores), n_scores * len(batch))
-            spans = takewhile(lambda span: in_time(span[0]), pairwise(cuts))
-            tasks = (self._task(batch, *span) for span in spans)
-            if len(cuts) > 2 or self._workers.remote:
+        while (done := len(scores)) < total and in_time(done):
+            if self._should_dispatch(total - done):
+                spans = takewhile(lambda span: in_time(span[0]), self._cut(done, total))
+                tasks = (self._task(batch, *span) for span in spans)
                 outcomes = self._workers.map(_run, tasks)
             else:
-                outcomes = (_run(self._fits, task) for task in tasks)
+                task = self._task(batch, done, min(done + self._task_size(), total))
+                outcomes = iter([_run(self._fits, task)])
             for outcome in outcomes:
                 scores += outcome.scores
                 self._note(outcome)
@@ -85,26 +86,38 @@ class Refitter(BatchScorer):
         pairs = (divmod(number, self._fits.n_scores) for number in range(start, stop))
         return [(batch.subset(index), which) for index, which in pairs]
 
-    def _cut(self, start: int, stop: int) -> list[int]:
-        """Return the bounds of tasks for the workers, or of one to run here."""
+    def _task_size(self) -> int:
         seconds = self._seconds_each
-        size = max(int(_TASK_SECONDS / seconds), 1) if seconds else 1
-        left = (stop - start) * (seconds or 0.0)
-        if self._workers.remote or (
-            self._workers.count > 1
-            and left > _DISPATCH_SECONDS
-            and (self._workers.are_running or self._would_repay_starting(left))
-        ):
-            return list(_taper(start, stop, size, self._workers.count))
-        return [start, min(start + size, stop)]
+        return max(int(_TASK_SECONDS / seconds), 1) if seconds else 1
 
-    def _would_repay_starting(self, left_in_batch: float) -> bool:
+    def _cut(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+        """Cut work into tasks that get shorter, so that workers finish together."""
+        n_workers, fair_share = (
+            self._workers.count,
+            (stop - start) // self._workers.count,
+        )
+        while start < stop:
+            size = self._task_size()  # which is known once the first task is back
+            least = max(min(size // 4, fair_share), 1)
+            size = max(min((stop - start) // (2 * n_workers), size), least)
+            yield start, (start := min(start + size, stop))
+
+    def _should_dispatch(self, n_left: int) -> bool:
+        workers, seconds = self._workers, self._seconds_each
+        if workers.remote or workers.count == 1 or n_left == 1:
+            return workers.remote
+        if seconds is None:
+            return workers.are_running
+        if n_left * seconds < _DISPATCH_SECONDS:
+            return False
+        return workers.are_running or self._would_repay_starting(n_left, seconds)
+
+    def _would_repay_starting(self, n_left: int, seconds: float) -> bool:
         """Go by the search's forecast, unless it has long been running anyway."""
-        seconds = self._seconds_each or 0.0
         if self._seconds_spent == seconds < _START_SECONDS:
             return False  # a first fit's time is mostly imports
-        forecast = self.count_left() * self._fits.n_scores * seconds
-        saved = max(left_in_batch, forecast) * (1 - 1 / self._workers.count)
+        n_left = max(n_left, self.count_left() * self._fits.n_scores)
+        saved = n_left * seconds * (1 - 1 / self._workers.count)
         return max(saved, self._seconds_spent / 5) > _START_SECONDS
 
     def _note(self, outcome: _Outcome) -> None:
@@ -112,16 +125,6 @@ class Refitter(BatchScorer):
         self._seconds_spent += outcome.seconds
         self.last_error = outcome.error or self.last_error
         self.tick(len(outcome.scores) / self._fits.n_scores)
-
-
-def _taper(start: int, stop: int, size: int, n_workers: int) -> Iterator[int]:
-    """Cut work into tasks that get shorter, so that the workers finish together."""
-    least = max(min(size // 4, (stop - start) // n_workers), 1)
-    yield start
-    while start < stop:
-        share = (stop - start) // (2 * n_workers)
-        start = min(start + max(min(share, size), least), stop)
-        yield start
 
 
 def _run(fits: Fits, task: Task) -> _Outcome:

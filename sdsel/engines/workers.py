@@ -34,7 +34,9 @@ class Workers:
     def are_running(self) -> bool:
         """Whether joblib still has its worker processes from an earlier call."""
         children = multiprocessing.active_children()
-        return any(child.name.startswith("LokyProcess") for child in children)
+        return self._connection is not None or any(
+            child.name.startswith("LokyProcess") for child in children
+        )
 
     def map(
         self, function: Callable[[Any, Any], _Result], tasks: Iterable[object]

@@ -19,7 +19,6 @@ from sklearn.utils.validation import has_fit_parameter
 
 from sdsel.core.messages import listing
 from sdsel.core.parameters import is_whole, require
-from sdsel.core.tables import is_frame
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.engines.problem import LeaveOneOutSplits, Problem, Split
 from sdsel.evaluation.copies import warn_of_divided_copies
@@ -48,9 +47,7 @@ def with_splits(
         _warn_of_copies_in_validation(problem)
         return problem.resample([split])
     cv = HoldOut(validation_fraction) if cv is None else cv
-    # Rows are compared sooner as numbers, and a frame is coded anyway.
-    as_given = problem.rows.X is inputs.X and is_frame(inputs.X)
-    cells = problem.coded.values if as_given else inputs.X
+    cells = problem.as_cells(inputs.X)
     X = cells if isinstance(cv, HoldOut) else inputs.X
     splits = _draw_splits(cv, X, problem, random_state, need_spread)
     if not isinstance(cv, HoldOut):

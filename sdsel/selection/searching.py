@@ -204,12 +204,9 @@ class SearchingSelector(Selector, SearchEstimator):
 
     def _warn_of_doubts(self, run: Run, best: Scores, inputs: Inputs) -> None:
         super()._warn_of_doubts(run, best, inputs)
-        warn_of_row_counters(
-            inputs.X,
-            self.selected_,
-            self._columns().labels,
-            run.plan.problem.rows.truth,
-        )
+        problem, labels = run.plan.problem, self._columns().labels
+        cells = problem.as_cells(inputs.X)
+        warn_of_row_counters(cells, self.selected_, labels, problem.rows.truth)
 
     def _start(self, run: Run) -> Scores | None:
         return run.steps[0].rows if run.steps[0].move == "start" else None
