@@ -19,7 +19,7 @@ from sdsel.evaluation.scores import Scores
 from sdsel.extraction.pca import PrincipalComponents, count_components, is_size
 from sdsel.extraction.spectrum import Spectrum, decompose
 from sdsel.extraction.split_projections import SplitProjections
-from sdsel.search.estimator import Scoring, SearchEstimator
+from sdsel.search.estimator import MOST_HELD_OUT, Scoring, SearchEstimator
 from sdsel.search.run import Plan, Run
 from sdsel.search.space import Search, Space, Step
 
@@ -47,7 +47,7 @@ class PCACV(PrincipalComponents, SearchEstimator):
     whiten : bool, default=False
         Whether to scale each output to unit variance, also while judging.
     cv : int, splitter or iterable of splits, default=None
-        None is ``HoldOut(0.5)``. 0 scores on the training rows, and needs `sizes`.
+        None is ``HoldOut(0.5)``, with at most about 10,000 validation rows. 0 scores on the training rows, and needs `sizes`.
     scoring : str or callable, default=None
         A scikit-learn scorer. None is balanced accuracy, R² for a regressor, or ROC AUC
         if a given classifier faces two classes of over 4 to 1. "neg_aic" and "neg_bic"
@@ -148,7 +148,7 @@ class PCACV(PrincipalComponents, SearchEstimator):
         return self._with_validation(problem, inputs, open_size)
 
     def _validation_fraction(self, n_rows: int) -> float:
-        return 0.5
+        return min(0.5, MOST_HELD_OUT / n_rows)
 
     def _plan(self, problem: Problem, inputs: Inputs) -> Plan:
         """Learn each split's projection, and find the sizes that all of them have."""

@@ -33,6 +33,8 @@ from sdsel.search.run import Plan, Run
 from sdsel.search.space import Search, Space
 
 Scoring = str | Callable[..., Any] | None
+#: This many validation rows can choose a size. With more, 1-NN takes quadratic time.
+MOST_HELD_OUT = 10_000
 
 
 class SearchEstimator(Supervised):

@@ -12,14 +12,11 @@ from sdsel.evaluation.callbacks import Tasks
 from sdsel.evaluation.objective import Objective
 from sdsel.evaluation.scores import Scores
 from sdsel.ranking.rankers import Candidates, Ranker, read_rankers
-from sdsel.search.estimator import Scoring
+from sdsel.search.estimator import MOST_HELD_OUT, Scoring
 from sdsel.search.prefixes import allowed_part, prefixes, smooth
 from sdsel.search.run import Plan, Run
 from sdsel.search.space import Search, Space
 from sdsel.selection.searching import Criterion, SearchingSelector, Size
-
-#: Enough rows to choose a size. More would make k-NN's time quadratic on tall data.
-_MOST_HELD_OUT = 10_000
 
 
 class RankingSelector(SearchingSelector):
@@ -187,7 +184,7 @@ class RankingSelector(SearchingSelector):
             )
 
     def _validation_fraction(self, n_rows: int) -> float:
-        return min(super()._validation_fraction(n_rows), _MOST_HELD_OUT / n_rows)
+        return min(super()._validation_fraction(n_rows), MOST_HELD_OUT / n_rows)
 
     def _run(self, plan: Plan, budget: Budget, tasks: Tasks) -> Run:
         """Run a search for each ranker while time lasts, and return the best."""

@@ -113,3 +113,12 @@ def test_splits_of_different_ranks_whose_projections_are_not_all_kept(monkeypatc
     pca = PCACV(Ridge(), cv=splits).fit(X, y)
     expected = [cross_val_score(refit(Ridge(), k), X, y, cv=splits) for k in (1, 2, 3)]
     assert pca.history_["score"] == pytest.approx(np.mean(expected, axis=1))
+
+
+def test_the_default_split_validates_at_most_ten_thousand_rows():
+    X, y = awkward("plain", 40_000, 3, 2, seed=0)
+    default, quarter = (
+        PCACV(GaussianNB(), cv=cv, random_state=0).fit(X, y).history_["score"]
+        for cv in (None, HoldOut(0.25))
+    )
+    assert default.tolist() == quarter.tolist()
