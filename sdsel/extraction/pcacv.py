@@ -47,7 +47,8 @@ class PCACV(PrincipalComponents, SearchEstimator):
     whiten : bool, default=False
         Whether to scale each output to unit variance, also while judging.
     cv : int, splitter or iterable of splits, default=None
-        None is ``HoldOut(0.5)``, with at most about 10,000 validation rows. 0 scores on the training rows, and needs `sizes`.
+        None is ``HoldOut(0.5)``, with at most about 10,000 validation rows. 0 scores on
+        the training rows, and needs `sizes`.
     scoring : str or callable, default=None
         A scikit-learn scorer. None is balanced accuracy, R² for a regressor, or ROC AUC
         if a given classifier faces two classes of over 4 to 1. "neg_aic" and "neg_bic"
