@@ -143,7 +143,7 @@ def test_a_full_plan_stays_within_its_arrays(model, size, monkeypatch):
     monkeypatch.setattr(arrays, "_PLAN_WEIGHTS", 1)
     X, y = awkward("plain", 200, 40, 2, seed=0)
     ours, random = (
-        prepare(model, split_of(X, y, 150)).solver.model,
+        prepare(model, split_of(X, y, 150)).model,
         np.random.default_rng(0),
     )
     table = np.array([random.permutation(40)[:size] for _ in range(30)])
@@ -152,22 +152,22 @@ def test_a_full_plan_stays_within_its_arrays(model, size, monkeypatch):
         arrays.Factor.allocate(ours, size, 1, 0),
         arrays.Condition.allocate(40, 0),
     )
-    least, roomy = (arrays.Plan.allocate(factor, 2, n * size) for n in (1, 30))
+    least, roomy = (arrays.Plan.allocate(factor, n * size) for n in (1, 30))
     for tight in (
         roomy._replace(weights=least.weights),
         least._replace(weights=roomy.weights),
-        arrays.Plan.allocate(factor, 2, 2 * size),
+        arrays.Plan.allocate(factor, 2 * size),
     ):
         (plan, fences), first = fenced(tight), 0
         while first < len(table):
             before, first = (
                 first,
-                plan_subsets(ours, table, np.zeros(30), first, factor, plan, condition),
+                plan_subsets(table, np.zeros(30), first, factor, plan, condition),
             )
             assert first > before
         assert all((fence == 0xAB).all() for fence in fences)
-    plan_subsets(ours, table[:1], np.zeros(1), 0, factor, plan, condition)
-    plan_removals(ours, np.arange(size)[:, None], factor, plan, condition)
+    plan_subsets(table[:1], np.zeros(1), 0, factor, plan, condition)
+    plan_removals(np.arange(size)[:, None], factor, plan, condition)
     assert all((fence == 0xAB).all() for fence in fences)
 
 

@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from sdsel.core.batches import NOTHING
 from sdsel.core.limits import MEMORY_BUDGET, aligned, count_blocks
 from sdsel.core.types import Array
 
@@ -57,48 +58,39 @@ def in_chunks(rows: Array) -> Array:
 
 
 class Model(NamedTuple):
-    """A model of all columns."""
+    """A model of all columns. It has `targets`, or else a covariance per class."""
 
-    #: (covariance, slot, column). Empty if the columns are independent.
-    covariances: Array
-    #: Each column's row in `covariances`. A subset's last column needs none.
-    slots: Array
-    #: (covariance, column), and the covariance in which each column varies least.
-    variances: Array
-    narrowest: Array
-    #: (chunk, column, output). Empty with a covariance per class.
-    targets: Array
-    #: The length of what the columns were multiplied by to give the targets.
-    target_scale: float
-    bias: float
-    #: Whether the estimator takes a pseudo-inverse, which ignores collinear columns.
-    skips_dependent: bool
-
-
-class Rows(NamedTuple):
-    """The rows to predict, and how outputs become predictions."""
-
-    #: (chunk, column, row).
-    chunks: Array
-    n_rows: int
-    #: What to subtract from them, (covariance, column).
-    means: Array
-    #: Each column's standard deviation in training, against which noise is judged.
-    spreads: Array
     #: Each output with no columns, and the code of its class.
     intercepts: Array
     labels: Array
-    #: Whether each output has a covariance of its own, and so squares its ``z``.
-    quadratic: bool
+    #: The diagonal of each covariance, and the class means, (covariance, column).
+    variances: Array
+    means: Array = np.empty((0, 0))
+    #: (chunk, column, output).
+    targets: Array = np.empty((0, 0, WIDTH))
+    bias: float = 0.0
+    #: (covariance, slot, column). Empty if the columns are independent.
+    covariances: Array = np.empty((0, 0, 0))
+    #: Each column's row in `covariances`. A subset's last column needs none.
+    slots: Array = NOTHING
+    #: The covariance in which each column varies least.
+    narrowest: Array = NOTHING
+    #: Whether the estimator takes a pseudo-inverse, which ignores collinear columns.
+    skips_dependent: bool = False
+    #: The length of what the columns were multiplied by to give the targets.
+    target_scale: float = 1.0
+    #: What a variance must be divided by to be that of one row.
+    variance_scale: float = 1.0
     #: The natural size of an output, against which rounding near zero is judged.
-    magnitude: float
+    magnitude: float = 1.0
     #: Outputs this close, relatively, are equal, and the lowest class wins.
-    tie: float
+    tie: float = 1e-12
 
 
 class Factor(NamedTuple):
     """The state after each column of the current subset. Depth 0 has no columns."""
 
+    model: Model
     columns: Array
     #: The inverse Cholesky factor and its transpose, (covariance, chunk, depth, depth).
     inverse: Array
@@ -106,7 +98,7 @@ class Factor(NamedTuple):
     #: The pivots, and the variances that they came from, (covariance, depth).
     pivots: Array
     variances: Array
-    #: The whitened targets, (1, chunk, depth, output), and their inner products.
+    #: The whitened targets, (chunk, depth, output), and their inner products.
     targets: Array
     grams: Array
     #: Running traces of the inverse correlation and covariance, (depth, 2, covariance).
@@ -125,12 +117,13 @@ class Factor(NamedTuple):
         factors = aligned((2, count, n_chunks, coupled, WIDTH), np.float64)
         factors.fill(0)
         return cls(
+            model=model,
             columns=np.empty(size, dtype=np.intp),
             inverse=factors[0],
             transposed=factors[1],
             pivots=np.empty((count, deepest)),
             variances=np.zeros((count, n_chunks * WIDTH)),
-            targets=np.empty((1, len(model.targets), deepest, WIDTH)),
+            targets=np.empty((len(model.targets), deepest, WIDTH)),
             grams=np.zeros((deepest + 1, n_grams, n_grams)),
             traces=np.zeros((size + 1, 2, count)),
             ranks=np.zeros(size + 1, dtype=np.intp),
@@ -150,8 +143,9 @@ class Plan(NamedTuple):
     used: Array
 
     @classmethod
-    def allocate(cls, factor: Factor, n_outputs: int, n_terms: int) -> Self:
+    def allocate(cls, factor: Factor, n_terms: int) -> Self:
         """Make room for at least `n_terms` terms, each with a report."""
+        n_outputs = len(factor.model.intercepts)
         n_steps = max(2 * n_terms, _PLAN_WEIGHTS // max(16, n_outputs))
         n_weights = n_terms * len(factor.pivots) * (1 + factor.inverse.shape[2])
         return cls(
@@ -185,38 +179,24 @@ class Condition(NamedTuple):
         return cls(grams, figures[0], figures[1], figures[2], skipped)
 
 
-class Results(NamedTuple):
-    """What running a plan gives."""
+class Workspace(NamedTuple):
+    """All that one thread reads and writes while it takes rows through a plan."""
 
     response: int
+    #: (chunk, column, row).
+    chunks: Array
+    n_rows: int
     #: The true classes, for `COUNTS`, with any numbers to fill the last chunk.
     codes: Array
-    #: One of these is empty. The other is (subset, output, row), where the response
-    #: has no other shape.
+    #: The response, seen as each type that it may have. It is (subset, output, row)
+    #: where it has no other shape.
     integers: Array
     floats: Array
     #: `Condition.inflation`, made infinite where the rows show that digits were lost.
     inflation: Array
-
-
-class Workspace(NamedTuple):
-    """One thread's room to take a chunk of rows through a plan."""
-
-    #: For one block of outputs: (1, covariance, depth, row) and (depth, output, row).
+    #: For one block of outputs: (covariance, depth, row) and (depth, output, row).
     whitened: Array
     sums: Array
     #: (subset, row): the highest output of the blocks so far, and its class.
     highest: Array
     winners: Array
-
-    @classmethod
-    def allocate(cls, rows: Rows, deepest: int, n_subsets: int) -> Self:
-        """Make room for up to `deepest` terms."""
-        block = min(len(rows.intercepts), OUTPUT_BLOCK)
-        kept = n_subsets if block < len(rows.intercepts) else 1
-        return cls(
-            aligned((1, block if rows.quadratic else 1, deepest, WIDTH), np.float64),
-            aligned((deepest + 1, block, WIDTH), np.float64),
-            np.empty((kept, WIDTH)),
-            np.empty((kept, WIDTH), dtype=np.intp),
-        )

@@ -38,4 +38,4 @@ class ClassMoments:
         self.scatters = np.array([sums_of_squares(rows) for rows in self.by_class])
         self.shares = self.counts / self.counts.sum()
         self.priors = self.shares if priors is None else np.asarray(priors, dtype=float)
-        self.constant = self.scatters.sum(axis=0) + abs(self.means).sum(axis=0) == 0
+        self.varying = self.scatters.sum(axis=0) + abs(self.means).sum(axis=0) != 0

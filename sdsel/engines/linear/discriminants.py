@@ -7,7 +7,7 @@ import numpy as np
 from sdsel.core.batches import Batch
 from sdsel.core.types import Array
 from sdsel.engines.engine import Engine, Predictions, SplitData, Status
-from sdsel.engines.linear.arrays import OUTPUTS, Condition
+from sdsel.engines.linear.arrays import OUTPUTS, Condition, Model, in_chunks
 from sdsel.engines.linear.class_moments import ClassMoments
 from sdsel.engines.linear.pseudo_inverse import PseudoInverse, Solutions
 from sdsel.engines.linear.split_model import FAINT, LinearClassifier, over_subsets
@@ -34,27 +34,23 @@ class Discriminant(LinearClassifier):
 class LinearDiscriminant(Discriminant, TruncatingModel):
     """One pooled covariance, with the SVD solver's two truncations by ``tol``."""
 
-    bias = -0.5
-
     def __init__(self, engine: Engine, split: SplitData) -> None:
         classes = ClassMoments(split, engine.model.priors)
         n_rows, middle = len(split.train), classes.priors @ classes.means
-        self.split, self.mean = split, classes.origin._replace(offset=middle)
-        self.priors, self.varying = classes.priors, ~classes.constant
-        self.skips_dependent = bool(engine.model.tol >= 1e-5)
+        self.priors, self.targets = classes.priors, classes.means - middle
         self.floor = 2 * engine.model.tol**2
-        self.targets = classes.means - middle
         classes.residuals /= np.sqrt(n_rows)
-        super().__init__(
-            engine,
+        model = Model(
             intercepts=np.log(classes.priors),
             labels=classes.labels,
             # The solver ignores a constant column, as we do with any variance for it.
-            variances=(classes.scatters.sum(axis=0) / n_rows + classes.constant)[None],
-            residuals=[classes.residuals],
-            targets=self.targets,
-            ignored=np.flatnonzero(classes.constant),
+            variances=(classes.scatters.sum(axis=0) / n_rows + ~classes.varying)[None],
+            targets=in_chunks(self.targets),
+            bias=-0.5,
+            skips_dependent=bool(engine.model.tol >= 1e-5),
         )
+        mean, residuals = classes.origin._replace(offset=middle), [classes.residuals]
+        super().__init__(engine, split, mean, classes.varying, model, residuals)
 
     def count_grams(self, size: int) -> int:
         n_classes = len(self.priors)
@@ -66,10 +62,8 @@ class LinearDiscriminant(Discriminant, TruncatingModel):
         status |= (ranks == 0) | (1 / condition.inflation <= self.floor)
         if condition.grams.size:
             status |= self._are_flat(condition.grams, ranks)
-        elif len(self.priors) > 2 and not status.all():
-            status[status == Status.OK] = self._are_flat_by_column(
-                table[status == Status.OK]
-            )
+        elif len(self.priors) > 2 and (usable := status == Status.OK).any():
+            status[usable] = self._are_flat_by_column(table[usable])
         return status
 
     def pseudo_inverse(self) -> PseudoInverse:
@@ -85,7 +79,8 @@ class LinearDiscriminant(Discriminant, TruncatingModel):
         return np.asarray(super().solution_status(solutions, grams) | flat)
 
     def _standardise(self, rows: Array) -> Array:
-        return np.asarray(rows / np.sqrt(np.where(self.variances, self.variances, 1)))
+        variances = self.model.variances
+        return np.asarray(rows / np.sqrt(np.where(variances, variances, 1)))
 
     def _are_flat(self, grams: Array, ranks: Array) -> Array | bool:
         """Tell where the class means nearly lie in fewer dimensions than they could.
@@ -112,9 +107,7 @@ class LinearDiscriminant(Discriminant, TruncatingModel):
         The means are no flatter in a subset than in any larger set of columns.
         """
         columns = np.unique(table[table >= 0])
-        most = min(
-            len(self.priors) - 1, 2 * table.shape[1] + 64, self.solver.most_columns
-        )
+        most = min(len(self.priors) - 1, 2 * table.shape[1] + 64, self.most_columns)
         if len(columns) <= most and not self._is_flat(columns[self.varying[columns]]):
             return np.zeros(len(table), dtype=bool)
         if len(table) == 1:
@@ -124,12 +117,10 @@ class LinearDiscriminant(Discriminant, TruncatingModel):
         )
 
     def _is_flat(self, columns: Array) -> bool:
-        model = self.solver.holding(columns).model
+        model = self.holding(columns)
         means = self.targets[:, columns] * np.sqrt(self.priors)[:, None]
-        total = (
-            model.covariances[0][np.ix_(model.slots[columns], columns)]
-            + means.T @ means
-        )
+        within = model.covariances[0][np.ix_(model.slots[columns], columns)]
+        total = within + means.T @ means
         scale = total.diagonal() ** -0.5
         values, axes = np.linalg.eigh(total * scale * scale[:, None])
         kept = values > 1e-13 * values[-1]  # the others are exactly collinear
@@ -143,25 +134,15 @@ class QuadraticDiscriminant(Discriminant):
     """A covariance per class. An eigenvalue at or below ``tol`` fails the fit."""
 
     def __init__(self, engine: Engine, split: SplitData) -> None:
-        classes, shrink = (
-            ClassMoments(split, engine.model.priors),
-            engine.model.reg_param,
-        )
+        classes = ClassMoments(split, engine.model.priors)
+        shrink = engine.model.reg_param
         factors = (1 - shrink) / classes.counts
-        self.split, self.mean = split, classes.origin
         self.fewest_rows = classes.counts.min()
         self.spreads = classes.shares @ (classes.scatters / classes.counts[:, None])
-        super().__init__(
-            engine,
-            intercepts=np.log(classes.priors),
-            labels=classes.labels,
-            variances=classes.scatters * factors[:, None] + shrink,
-            residuals=[
-                r * np.sqrt(f) for r, f in zip(classes.by_class, factors, strict=True)
-            ],
-            means=classes.means,
-            ignored=np.flatnonzero(classes.constant),
-        )
+        variances = classes.scatters * factors[:, None] + shrink
+        model = Model(np.log(classes.priors), classes.labels, variances, classes.means)
+        scaled = list(map(np.multiply, classes.by_class, np.sqrt(factors)))
+        super().__init__(engine, split, classes.origin, classes.varying, model, scaled)
 
     def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
         tol, status = self.estimator.tol, super().status(batch, table, condition)

@@ -32,17 +32,17 @@ from sdsel.engines.linear.arrays import (
     WIDTH,
     Condition,
     Factor,
-    Model,
     Plan,
 )
 
 #: A pivot or a residual below this share of what it came from is rounding noise.
 SINGULAR = 1e-10
 
+_Index = tuple[int, ...]
+
 
 @kernel
 def plan_subsets(
-    model: Model,
     table: Array,
     ridges: Array,
     first: int,
@@ -56,7 +56,7 @@ def plan_subsets(
     """
     depth, ridge, breakdown = 0, ridges[first], 1.0
     size, plan.used[0], plan.used[1] = table.shape[1], 0, 0
-    per_term = len(model.variances) * (1 + factor.inverse.shape[2])
+    per_term = len(factor.pivots) * (1 + factor.inverse.shape[2])
     for index in range(first, len(table)):
         if ridges[index] != ridge:
             depth, ridge = 0, ridges[index]
@@ -71,7 +71,7 @@ def plan_subsets(
             return index
         while breakdown == 1 and depth < size and table[index, depth] >= 0:
             factor.columns[depth] = table[index, depth]
-            breakdown = _add_column(model, factor, depth, ridge, plan)
+            breakdown = _add_column(factor, depth, ridge, plan)
             depth += 1
         condition.breakdown[index] = breakdown
         if breakdown == 1:
@@ -81,7 +81,7 @@ def plan_subsets(
 
 @kernel
 def plan_removals(
-    model: Model, positions: Array, factor: Factor, plan: Plan, condition: Condition
+    positions: Array, factor: Factor, plan: Plan, condition: Condition
 ) -> None:
     """Go on from the plan of one subset, to that subset less each row of `positions`.
 
@@ -91,16 +91,17 @@ def plan_removals(
     size = len(factor.columns)
     plan.used[0] -= 1  # the subset itself is not reported
     for index in range(len(positions)):
-        removed, depth, first, n_skipped = positions[index], size, size, 0
+        removed, depth, n_skipped = positions[index], size, 0
         if factor.ranks[size] < size and _frees_a_skipped_column(factor, removed):
             continue
+        first = factor.inverse.shape[2]
         for position in removed:
             first = min(first, position) if position >= 0 else first
         for position in removed:
             if position >= 0 and _is_skipped(factor, position):
                 n_skipped += 1
             elif position >= 0:
-                _remove_column(model, factor, position, first, depth, plan)
+                _remove_column(factor, position, first, depth, plan)
                 depth += 1
         _report(factor, depth, size, plan, condition, index)
         condition.skipped[index] -= n_skipped
@@ -108,40 +109,32 @@ def plan_removals(
 
 @inlined
 def combine(
-    weights: Array,
-    offset: int,
-    matrices: Array,
-    which: int,
-    chunk: int,
-    first: int,
-    stop: int,
+    weights: Array, offset: int, matrices: Array, which: _Index, first: int, stop: int
 ) -> Vector:
-    """Sum some of a matrix's rows in one chunk, with the weights from `offset` on."""
+    """Sum some rows of ``matrices[which]``, with the weights from `offset` on."""
     # Two sums under way keep the processor busy while each waits for its last term.
     even = odd = spread(0.0, WIDTH)
     shift, last = offset - first, stop - 1
     for i in range(first, last, 2):
         at = np.uintp(shift + i)
-        even += weights[at] * load(matrices, (which, chunk, i), WIDTH)
-        odd += weights[at + np.uintp(1)] * load(matrices, (which, chunk, i + 1), WIDTH)
+        even += weights[at] * load(matrices, (*which, i), WIDTH)
+        odd += weights[at + np.uintp(1)] * load(matrices, (*which, i + 1), WIDTH)
     if (stop - first) % 2:
         at = np.uintp(shift + last)
-        even += weights[at] * load(matrices, (which, chunk, last), WIDTH)
+        even += weights[at] * load(matrices, (*which, last), WIDTH)
     return even + odd
 
 
 @inlined
-def _add_column(
-    model: Model, factor: Factor, depth: int, ridge: float, plan: Plan
-) -> float:
+def _add_column(factor: Factor, depth: int, ridge: float, plan: Plan) -> float:
     """Add a row to each covariance's factor. Return 1, or a failing pivot's share."""
-    column = np.uintp(factor.columns[depth])
+    model, column = factor.model, np.uintp(factor.columns[depth])
     n_coupled = min(depth, factor.inverse.shape[2])
     offset, dependent = plan.used[1], False
     for k in range(len(model.variances)):
         variance = model.variances[k, column]
         factor.variances[k, depth] = variance + ridge
-        pivot = factor.pivots[k, depth] = _find_pivot(model, factor, k, depth)
+        pivot = factor.pivots[k, depth] = _find_pivot(factor, k, depth)
         dependent = pivot <= SINGULAR * (variance + abs(ridge))
         if dependent and not (model.skips_dependent and variance > 0 and ridge == 0):
             return float(pivot / (variance + abs(ridge) + 1e-300))
@@ -157,9 +150,9 @@ def _add_column(
     for chunk in range(len(model.targets)):
         own = load(model.targets, (chunk, column), WIDTH) * plan.weights[offset]
         rest = own + combine(
-            plan.weights, offset + 1, factor.targets, 0, chunk, 0, n_coupled
+            plan.weights, offset + 1, factor.targets, (chunk,), 0, n_coupled
         )
-        store(factor.targets, (0, chunk, depth), rest * (0.0 if dependent else 1.0))
+        store(factor.targets, (chunk, depth), rest * (0.0 if dependent else 1.0))
         size, residual = maximum(size, absolute(own)), maximum(residual, absolute(rest))
     # A pseudo-inverse predicts the same without a column that the others explain in
     # the targets and the validation rows too.
@@ -169,21 +162,21 @@ def _add_column(
         return 0.0
     factor.ranks[depth + 1] = factor.ranks[depth] + (not dependent)
     kind = SKIP if dependent else ADD
-    _add_step(model, factor, plan, kind, depth, depth, 0, n_coupled)
+    _add_step(factor, plan, kind, depth, depth, 0)
     return 1.0
 
 
 @inlined
-def _find_pivot(model: Model, factor: Factor, k: int, depth: int) -> float:
+def _find_pivot(factor: Factor, k: int, depth: int) -> float:
     """Find a new column's loadings on the others, and the variance that they leave."""
     covariance, column = factor.loadings[0], np.uintp(factor.columns[depth])
     n_coupled, explained = min(depth, factor.inverse.shape[2]), spread(0.0, WIDTH)
     for i in range(n_coupled):
-        slot = np.uintp(model.slots[np.uintp(factor.columns[i])])
-        covariance[i] = model.covariances[k, slot, column]
+        slot = np.uintp(factor.model.slots[np.uintp(factor.columns[i])])
+        covariance[i] = factor.model.covariances[k, slot, column]
     for at in range(0, n_coupled, WIDTH):
         stop = min(at + WIDTH, depth)
-        some = combine(covariance, 0, factor.transposed, k, at // WIDTH, 0, stop)
+        some = combine(covariance, 0, factor.transposed, (k, at // WIDTH), 0, stop)
         some = where(load(LANES, (), WIDTH) < depth - at, some, 0)
         store(factor.loadings, (1, at), some)
         explained += some * some
@@ -194,27 +187,23 @@ def _find_pivot(model: Model, factor: Factor, k: int, depth: int) -> float:
 @inlined
 def _invert(factor: Factor, k: int, depth: int, scale: float) -> None:
     """Add a row to the inverse factor, and its share to the traces."""
-    inverse, traces, variance = (
-        factor.inverse,
-        factor.traces,
-        factor.variances[k, depth],
-    )
+    inverse, traces = factor.inverse, factor.traces
+    variance = factor.variances[k, depth]
     inflation = trace = spread(0.0, WIDTH)
     if inverse.shape[2]:
         for at in range(0, depth, WIDTH):
-            slopes = combine(factor.loadings[1], at, inverse, k, at // WIDTH, at, depth)
-            store(inverse, (k, at // WIDTH, depth), slopes * -scale)
+            chunk = at // WIDTH
+            slopes = combine(factor.loadings[1], at, inverse, (k, chunk), at, depth)
+            store(inverse, (k, chunk, depth), slopes * -scale)
             shares = slopes * slopes * load(factor.variances, (k, at), WIDTH)
             inflation += shares
             trace += slopes * slopes
             if scale == 0:
-                factor.sources[depth, at // WIDTH] = bits(
-                    shares > SINGULAR**2 * variance
-                )
-        chunk, lane = np.uintp(depth // WIDTH), np.uintp(depth % WIDTH)
-        inverse[k, chunk, depth, lane] = scale
+                factor.sources[depth, chunk] = bits(shares > SINGULAR**2 * variance)
+        last, lane = np.uintp(depth // WIDTH), np.uintp(depth % WIDTH)
+        inverse[k, last, depth, lane] = scale
         for i in range(depth + 1):
-            factor.transposed[k, chunk, i, lane] = inverse[
+            factor.transposed[k, last, i, lane] = inverse[
                 k, i // WIDTH, depth, i % WIDTH
             ]
     precision = scale * scale
@@ -245,7 +234,7 @@ def _frees_a_skipped_column(factor: Factor, removed: Array) -> bool:
 
 @inlined
 def _remove_column(
-    model: Model, factor: Factor, position: int, first: int, depth: int, plan: Plan
+    factor: Factor, position: int, first: int, depth: int, plan: Plan
 ) -> None:
     """Take away the direction that only this column adds to those that remain.
 
@@ -253,7 +242,7 @@ def _remove_column(
     orthogonal to the directions that were just taken away.
     """
     size, weights, offset = len(factor.columns), plan.weights, plan.used[1]
-    count, n = len(model.variances), size - first if factor.inverse.shape[2] else 0
+    count, n = len(factor.pivots), factor.inverse.shape[2] - first
     for k in range(count):
         start = offset + k * (1 + n) + 1
         if n == 0:
@@ -271,10 +260,10 @@ def _remove_column(
         pivot = factor.pivots[k, depth] = 1 / _dot(own, own)
         for i in range(n):
             own[i] *= math.sqrt(pivot)
-    for chunk in range(len(model.targets)):
-        term = combine(weights, offset + 1, factor.targets, 0, chunk, first, first + n)
-        store(factor.targets, (0, chunk, depth), term)
-    _add_step(model, factor, plan, REMOVE, depth, position, first, first + n)
+    for chunk in range(len(factor.targets)):
+        term = combine(weights, offset + 1, factor.targets, (chunk,), first, size)
+        store(factor.targets, (chunk, depth), term)
+    _add_step(factor, plan, REMOVE, depth, position, first)
 
 
 @inlined
@@ -287,17 +276,11 @@ def _dot(a: Array, b: Array) -> float:
 
 @inlined
 def _add_step(
-    model: Model,
-    factor: Factor,
-    plan: Plan,
-    kind: int,
-    depth: int,
-    position: int,
-    first: int,
-    stop: int,
+    factor: Factor, plan: Plan, kind: int, depth: int, position: int, first: int
 ) -> None:
     """Close the step whose weights have been written, with its term for each output."""
-    index, targets, grams = plan.used[0], factor.targets, factor.grams
+    model, targets, grams = factor.model, factor.targets, factor.grams
+    index, stop = plan.used[0], min(depth, factor.inverse.shape[2])
     step, sign = plan.steps[index], -1.0 if kind == REMOVE else 1.0
     step.kind, step.depth, step.item = kind, depth, factor.columns[position]
     step.first, step.stop, step.offset = first, stop, plan.used[1]
@@ -306,7 +289,7 @@ def _add_step(
     plan.used[1] += len(model.variances) * (1 + stop - first)
     for k in range(plan.terms.shape[1]):
         if len(model.targets):
-            slope = targets[0, k // WIDTH, depth, k % WIDTH]
+            slope = targets[k // WIDTH, depth, k % WIDTH]
             constant = model.bias * slope * slope
         elif factor.inverse.shape[2]:
             slope, constant = -0.5, -0.5 * math.log(factor.pivots[k, depth])
@@ -318,7 +301,7 @@ def _add_step(
             slope, constant = -0.5, -0.5 * math.log1p(ratio)
         plan.terms[index, k, 0], plan.terms[index, k, 1] = sign * slope, sign * constant
         for other in range(grams.shape[1]):
-            product = sign * slope * targets[0, other // WIDTH, depth, other % WIDTH]
+            product = sign * slope * targets[other // WIDTH, depth, other % WIDTH]
             grams[depth + 1, k, other] = grams[depth, k, other] + product
 
 

@@ -1,6 +1,5 @@
 """The engine of classifiers that model each class as a Gaussian."""
 
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +14,7 @@ from sdsel.core.batches import Batch
 from sdsel.core.linalg import centre, sums_of_squares
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
-from sdsel.engines.linear.arrays import OUTPUTS, Condition
+from sdsel.engines.linear.arrays import OUTPUTS, Condition, Model
 from sdsel.engines.linear.class_moments import ClassMoments
 from sdsel.engines.linear.discriminants import (
     Discriminant,
@@ -36,18 +35,19 @@ from sdsel.engines.supported import (
     one_of,
 )
 
-#: Independent columns give terms of one sign, whose sum is good to a few last digits.
-_INDEPENDENT_TIE = 1e-14
+
+def _independent(classes: ClassMoments, intercepts: Array, variances: Array) -> Model:
+    """Return a model whose columns are independent."""
+    model = Model(intercepts, classes.labels, variances, classes.means)
+    # They give terms of one sign, whose sum is good to a few last digits.
+    return model._replace(magnitude=0.0, tie=1e-14)
 
 
 class NaiveBayes(LinearClassifier):
     """Independent columns, smoothed by a share of the subset's largest variance."""
 
-    magnitude, tie = 0.0, _INDEPENDENT_TIE
-
     def __init__(self, engine: Engine, split: SplitData) -> None:
         classes = ClassMoments(split, engine.model.priors)
-        self.split, self.mean = split, classes.origin
         within = classes.scatters / classes.counts[:, None]
         between_classes = (classes.means - classes.shares @ classes.means) ** 2
         total = classes.shares @ (within + between_classes)
@@ -59,14 +59,8 @@ class NaiveBayes(LinearClassifier):
         self.smoothing = engine.model.var_smoothing * rounded
         priors = classes.priors
         self.log_prior = np.log(priors.max())
-        super().__init__(
-            engine,
-            intercepts=np.log(priors / priors.max()),
-            labels=classes.labels,
-            variances=within,
-            means=classes.means,
-            ignored=np.flatnonzero(classes.constant),
-        )
+        model = _independent(classes, np.log(priors / priors.max()), within)
+        super().__init__(engine, split, classes.origin, classes.varying, model)
 
     def ridges(self, table: Array) -> Array:
         return over_subsets(np.maximum, self.smoothing, table)
@@ -79,7 +73,7 @@ class NaiveBayes(LinearClassifier):
         """
         outputs, status = self.by_row(OUTPUTS, batch, scheduler)
         table = batch.table()
-        least = self.variances.min(axis=0)[table] + self.ridges(table)[:, None]
+        least = self.model.variances.min(axis=0)[table] + self.ridges(table)[:, None]
         logs = np.log(
             2 * np.pi * least, where=(table >= 0) & (least > 0), out=0 * least
         )
@@ -87,33 +81,13 @@ class NaiveBayes(LinearClassifier):
         highest = joint.max(axis=1, keepdims=True)
         below = joint < highest
         others = (np.exp(joint - highest) * below).sum(axis=1, keepdims=True)
-        others += len(self.labels) - 1 - below.sum(axis=1, keepdims=True)
+        others += len(self.model.labels) - 1 - below.sum(axis=1, keepdims=True)
         joint -= highest + np.log1p(others)
         return Predictions(self.for_every_class(np.exp(joint, out=joint)), status)
 
 
 class CentroidDistances(Discriminant):
     """Squared distances to the class means, with one variance for each column."""
-
-    magnitude, tie = 0.0, _INDEPENDENT_TIE
-
-    def __init__(
-        self,
-        engine: Engine,
-        split: SplitData,
-        classes: ClassMoments,
-        intercepts: Array,
-        variances: Array,
-    ) -> None:
-        self.split, self.mean, self.varying = split, classes.origin, ~classes.constant
-        super().__init__(
-            engine,
-            intercepts=intercepts,
-            labels=classes.labels,
-            variances=np.tile(variances, (len(intercepts), 1)),
-            means=classes.means,
-            ignored=np.flatnonzero(classes.constant),
-        )
 
     def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
         status = super().status(batch, table, condition)
@@ -129,10 +103,18 @@ class NearestMean:
         n_classes, priors = len(classes.labels), classes.shares
         if engine.model.priors == "uniform":
             priors = np.full(n_classes, 1 / n_classes)
-        distances = partial(CentroidDistances, engine, split, classes)
+
+        def distances(intercepts: Array, variances: Array) -> CentroidDistances:
+            model = _independent(
+                classes, intercepts, np.tile(variances, (n_classes, 1))
+            )
+            return CentroidDistances(
+                engine, split, classes.origin, classes.varying, model
+            )
+
         pooled = classes.scatters.sum(axis=0) / max(len(split.train) - n_classes, 1)
         # Left at 0, a column that is constant in each class goes to a refit.
-        variances = (pooled + classes.constant) / 2
+        variances = (pooled + ~classes.varying) / 2
         model = distances(2 * np.log(priors / priors.max()), variances)
         self.predict_proba = model.predict_proba
         self.decision_function = model.decision_function

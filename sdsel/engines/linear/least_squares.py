@@ -1,7 +1,7 @@
 """The engine of linear models that minimise a sum of squares."""
 
 from threading import Lock
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,14 +12,22 @@ from sdsel.core.limits import blocks
 from sdsel.core.linalg import Mean, centre_in_place, sums_of_squares
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
-from sdsel.engines.linear.arrays import OUTPUTS, SQUARES, WORK_CELLS, Condition
+from sdsel.engines.linear.arrays import (
+    OUTPUTS,
+    SQUARES,
+    WORK_CELLS,
+    Condition,
+    Model,
+    in_chunks,
+)
 from sdsel.engines.linear.cross_products import CrossProducts
 from sdsel.engines.linear.pseudo_inverse import PseudoInverse
-from sdsel.engines.linear.solver import Request, is_narrow
+from sdsel.engines.linear.solver import Request
 from sdsel.engines.linear.split_model import (
     FAINT,
     LinearClassifier,
     LinearModel,
+    is_narrow,
     over_subsets,
     require_two_classes,
 )
@@ -44,23 +52,6 @@ class LeastSquares(LinearModel):
     #: The training rows' sums of squares around `mean`, which is 0 with no intercept.
     squares: Array
 
-    def centre(self, rows: Array, weights: Array | None, *, intercept: bool) -> Array:
-        """Overwrite the training rows with those that the solver sees."""
-        self.variance_scale = len(rows) if weights is None else weights.sum()
-        self.mean = Mean(*np.zeros((2, rows.shape[1])))
-        if intercept:
-            self.mean = centre_in_place(rows, weights)
-        elif weights is not None:
-            rows *= np.sqrt(weights)[:, None]
-        return rows
-
-    def columns(self, squares: Array) -> dict[str, Any]:
-        """Describe columns with these sums of squares to the constructor."""
-        self.squares = squares
-        # An empty column gets no weight, whatever variance we give it.
-        variances = np.where(squares, squares, squares.max() or 1.0)
-        return {"variances": variances[None], "ignored": np.flatnonzero(squares == 0)}
-
     def ridges(self, table: Array) -> Array:
         return np.full(len(table), float(getattr(self.estimator, "alpha", 0)))
 
@@ -71,32 +62,33 @@ class Regression(LeastSquares, TruncatingModel):
     _products: Array | None = None
 
     def __init__(self, engine: "LeastSquaresEngine", split: SplitData) -> None:
-        self.split, self.intercept = split, engine.model.fit_intercept
         self._plain = type(engine.model) is LinearRegression
-        self.skips_dependent = bool(self._plain and engine.model.tol >= 1e-7)
+        intercept = engine.model.fit_intercept
         train, self._held_out = engine.cross_products(split)
         if train is None:
-            rows = self._training_rows()
+            rows = _with_target(split.table, split.train, split.y)
+            mean = _centre(rows, split.sample_weight, intercept=intercept)
             squares, targets = sums_of_squares(rows), rows[:, -1] @ rows
-            residuals, covariances = [rows[:, :-1]], None
+            residuals, covariances = [rows[:, :-1]], np.empty((0, 0, 0))
         else:
-            self.variance_scale, self.mean, products = train
-            if not self.intercept:
-                self.mean = Mean(*np.zeros((2, len(products))))
-                products = train.around(self.mean)
+            _, mean, products = train
+            if not intercept:
+                mean = Mean(*np.zeros((2, len(products))))
+                products = train.around(mean)
             squares, targets = products.diagonal(), products[-1]
             residuals, covariances = [], products[None]
-        self.target_scale = float(np.sqrt(squares[-1]))
-        self.magnitude = self.target_scale / float(np.sqrt(self.variance_scale))
-        super().__init__(
-            engine,
-            intercepts=np.zeros(1),
-            labels=NOTHING,
-            residuals=residuals,
-            covariances=covariances,
-            targets=targets[None, :-1],
-            **self.columns(squares[:-1]),
+        weight = (
+            len(split.y) if split.sample_weight is None else split.sample_weight.sum()
         )
+        self.squares, length = squares[:-1], float(np.sqrt(squares[-1]))
+        model = _model(np.zeros(1), NOTHING, self.squares, targets[None, :-1])._replace(
+            covariances=covariances,
+            skips_dependent=bool(self._plain and engine.model.tol >= 1e-7),
+            target_scale=length,
+            variance_scale=float(weight),
+            magnitude=length / float(np.sqrt(weight)),
+        )
+        super().__init__(engine, split, mean, self.squares != 0, model, residuals)
 
     def predict(self, batch: Batch, scheduler: Scheduler) -> Predictions:
         """Return each row's predicted target."""
@@ -114,10 +106,7 @@ class Regression(LeastSquares, TruncatingModel):
         if is_narrow(n_columns, n_rows) and 3 * batch.sizes().max() < n_rows:
             if self._products is None:
                 self._products = self._validation_products(truth)
-            rows = self.as_rows(np.empty((0, n_columns)))
-            out = self.answer(
-                batch, Request(SQUARES, rows, scheduler, products=self._products)
-            )
+            out = self.answer(batch, Request(SQUARES, (), scheduler, self._products))
             scheduler = scheduler.quiet()
         left = np.flatnonzero(out.status)
         if len(left):
@@ -142,14 +131,11 @@ class Regression(LeastSquares, TruncatingModel):
         return status
 
     def pseudo_inverse(self) -> PseudoInverse:
-        rows = self._training_rows()
-        X, y = rows[:, :-1], rows[:, -1:]
-        return PseudoInverse(X, y.T @ X, self.estimator.tol, relative=True)
-
-    def _training_rows(self) -> Array:
         split = self.split
         rows = _with_target(split.table, split.train, split.y)
-        return self.centre(rows, split.sample_weight, intercept=self.intercept)
+        _centre(rows, split.sample_weight, intercept=self.estimator.fit_intercept)
+        X, y = rows[:, :-1], rows[:, -1:]
+        return PseudoInverse(X, y.T @ X, self.estimator.tol, relative=True)
 
     def _validation_products(self, truth: Array) -> Array:
         split, held_out = self.split, self._held_out
@@ -163,30 +149,22 @@ class SignRegression(LeastSquares, LinearClassifier):
     """A regression on +1 and -1 for each class."""
 
     def __init__(self, engine: Engine, split: SplitData) -> None:
-        self.split, n_rows = split, len(split.train)
-        labels, codes, counts = np.unique(
-            split.y, return_inverse=True, return_counts=True
-        )
+        y, n_rows = split.y, len(split.train)
+        labels, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
         weights = (
             np.ones(n_rows) if split.weights is None else split.weights[split.train]
         )
         if engine.model.class_weight == "balanced":
             weights *= n_rows / (len(labels) * counts[codes])
-        intercept = engine.model.fit_intercept
-        X = self.centre(
-            split.table.take(split.train, axis=0), weights, intercept=intercept
-        )
+        X, intercept = split.table.take(split.train, axis=0), engine.model.fit_intercept
+        mean = _centre(X, weights, intercept=intercept)
         members = csr_array((np.sqrt(weights), codes, np.arange(n_rows + 1)))
         sums = members.T @ X
-        shares = np.bincount(codes, weights) / self.variance_scale
-        super().__init__(
-            engine,
-            intercepts=2 * shares - 1 if intercept else np.zeros(len(labels)),
-            labels=labels,
-            residuals=[X],
-            targets=2 * sums - sums.sum(axis=0),
-            **self.columns(sums_of_squares(X)),
-        )
+        shares = np.bincount(codes, weights) / weights.sum()
+        intercepts = 2 * shares - 1 if intercept else np.zeros(len(labels))
+        self.squares = sums_of_squares(X)
+        model = _model(intercepts, labels, self.squares, 2 * sums - sums.sum(axis=0))
+        super().__init__(engine, split, mean, self.squares != 0, model, [X])
 
     def decision_function(self, batch: Batch, scheduler: Scheduler) -> Predictions:
         """Return the second class's output, which is minus the first's."""
@@ -196,6 +174,21 @@ class SignRegression(LeastSquares, LinearClassifier):
     def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
         faint = over_subsets(np.add, self.squares, table) < FAINT * self.ridges(table)
         return np.asarray(super().status(batch, table, condition) | faint)
+
+
+def _model(intercepts: Array, labels: Array, squares: Array, targets: Array) -> Model:
+    # An empty column gets no weight, whatever variance we give it.
+    variances = np.where(squares, squares, squares.max() or 1.0)
+    return Model(intercepts, labels, variances[None], targets=in_chunks(targets))
+
+
+def _centre(rows: Array, weights: Array | None, *, intercept: bool) -> Mean:
+    """Overwrite the training rows with those that the solver sees."""
+    if intercept:
+        return centre_in_place(rows, weights)
+    if weights is not None:
+        rows *= np.sqrt(weights)[:, None]
+    return Mean(*np.zeros((2, rows.shape[1])))
 
 
 def _with_target(table: Array, rows: Array, target: Array) -> Array:

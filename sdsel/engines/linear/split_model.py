@@ -1,7 +1,7 @@
 """What the models of the Gaussian and least-squares engines share, on one split."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
@@ -16,14 +16,14 @@ from sdsel.engines.linear.arrays import (
     LABELS,
     LANES,
     MOST_INFLATION,
+    OUTPUTS,
     WIDTH,
     WORK_CELLS,
     Condition,
     Model,
-    Rows,
     in_chunks,
 )
-from sdsel.engines.linear.solver import Request, Solver
+from sdsel.engines.linear.solver import Request, find_breakdowns, solve, solve_removals
 from sdsel.engines.scheduler import Scheduler
 from sdsel.engines.supported import Unsupported
 
@@ -36,73 +36,66 @@ FAINT = 1e-5
 class LinearModel:
     """One split's model, which adds a term per whitened column.
 
-    A subclass sets `split` and `mean`, describes its estimator to this constructor,
-    and overrides `ridges` and
+    A subclass describes its estimator to this constructor, and overrides `ridges` and
     `status` where the estimator has rules of its own.
 
     Parameters
     ----------
     engine : Engine
         The engine that prepared the split.
-    intercepts, labels : ndarray
-        Each output with no columns, and the code of its class.
-    variances : ndarray of shape (n_covariances, n_columns)
-        The diagonal of each covariance.
-    residuals : list of ndarray, optional
-        For each covariance, a matrix whose cross-products equal it off the diagonal.
-    covariances : ndarray of shape (n_covariances, n_columns, n_columns), optional
-        Those products. With neither, the columns are independent.
-    targets : ndarray of shape (n_outputs, n_columns), optional
-        The targets of a model with one covariance.
-    means : ndarray of shape (n_covariances, n_columns), optional
-        The class means of a model with one covariance per class.
-    ignored : ndarray
-        The columns that add the same to every output, which could drown the rest.
+    split : SplitData
+        The split.
+    mean : Mean
+        The point from which the training rows were measured.
+    varying : ndarray of bool
+        False for the columns that add the same to every output, which could drown
+        the rest.
+    model : Model
+        The terms. Its `slots` and `narrowest` are filled in here.
+    residuals : sequence of ndarray, optional
+        For each covariance that `model` lacks, a matrix whose cross-products equal it
+        off the diagonal. They are multiplied out at once if that takes no more memory
+        than a few copies of the data, or else as they are needed.
     """
-
-    split: SplitData
-    #: The point from which the training rows were measured.
-    mean: Mean
-    bias: ClassVar[float] = 0.0
-    #: As in `Rows` and `Model`.
-    magnitude, tie, target_scale, skips_dependent = 1.0, 1e-12, 1.0, False
-    #: What a variance must be divided by to be that of one row.
-    variance_scale = 1.0
 
     def __init__(
         self,
         engine: Engine,
-        *,
-        intercepts: Array,
-        labels: Array,
-        variances: Array,
-        residuals: list[Array] | None = None,
-        covariances: Array | None = None,
-        targets: Array | None = None,
-        means: Array | None = None,
-        ignored: Array,
+        split: SplitData,
+        mean: Mean,
+        varying: Array,
+        model: Model,
+        residuals: Sequence[Array] = (),
     ) -> None:
         self.estimator, self.n_classes = engine.model, engine.outline.n_classes
-        self.intercepts, self.labels, self.ignored = intercepts, labels, ignored
-        self.variances = variances
-        self.means = np.zeros_like(variances) if means is None else means
-        model = Model(
-            covariances=np.empty((0, 0, 0)) if covariances is None else covariances,
-            slots=np.arange(variances.shape[1]),
-            variances=variances,
-            narrowest=variances.argmin(axis=0),
-            targets=np.empty((0, 0, WIDTH)) if targets is None else in_chunks(targets),
-            target_scale=self.target_scale,
-            bias=self.bias,
-            skips_dependent=self.skips_dependent,
-        )
-        self.solver = Solver(model, residuals or [], len(intercepts))
+        self.split, self.mean, self.varying = split, mean, varying
+        slots, narrowest = np.arange(len(varying)), model.variances.argmin(axis=0)
+        #: The most columns that the subsets of one call may have between them.
+        self.most_columns = len(varying)
+        if residuals and is_narrow(model.variances.size, sum(map(len, residuals))):
+            covariances = np.array([rows.T @ rows for rows in residuals])
+            model, residuals = model._replace(covariances=covariances), ()
+        elif residuals:
+            self.most_columns = max(1, 4 * WORK_CELLS // model.variances.size)
+        self.model = model._replace(slots=slots, narrowest=narrowest)
+        self._residuals = residuals
+
+    def holding(self, columns: Array) -> Model:
+        """Return the model with the covariance rows of some columns at hand."""
+        if not self._residuals:
+            return self.model
+        # Column 0 keeps the matrix from being empty, which would mean independence.
+        needed = np.union1d(columns[columns >= 0], [0])
+        slots = np.zeros_like(self.model.slots)
+        slots[needed] = np.arange(len(needed))
+        covariances = np.array([rows[:, needed].T @ rows for rows in self._residuals])
+        return self.model._replace(covariances=covariances, slots=slots)
 
     def validation(self) -> Array:
         """Return the rows to predict, measured from where the training rows were."""
         split = self.split
         rows = self.mean.subtract_from(split.validation_table.take(split.validation, 0))
-        rows[:, self.ignored] = 0
+        rows[:, ~self.varying] = 0
         return rows
 
     def ridges(self, table: Array) -> Array:
@@ -122,40 +115,32 @@ class LinearModel:
         return True
 
     @cached_property
-    def rows(self) -> Rows:
+    def chunks(self) -> Array:
         """The validation rows, as the kernels take them."""
-        return self.as_rows(self.validation())
-
-    def as_rows(self, X: Array) -> Rows:
-        """Lay out some rows for the kernels."""
-        return Rows(
-            chunks=in_chunks(X),
-            n_rows=len(X),
-            means=self.means,
-            spreads=np.sqrt(self.variances[0] / self.variance_scale),
-            intercepts=self.intercepts,
-            labels=self.labels,
-            quadratic=not len(self.solver.model.targets),
-            magnitude=self.magnitude,
-            tie=self.tie,
-        )
+        return in_chunks(self.validation())
 
     def by_row(self, response: int, batch: Batch, scheduler: Scheduler) -> Predictions:
         """Return a response as (subset, output, row)."""
-        values, status = self.answer(batch, Request(response, self.rows, scheduler))
+        n_outputs = len(self.model.intercepts) if response == OUTPUTS else 1
+        shape, n_rows = (
+            (n_outputs, len(self.chunks) * WIDTH),
+            len(self.split.validation),
+        )
+        request = Request(response, shape, scheduler, self.chunks, n_rows)
+        values, status = self.answer(batch, request)
         if self.n_classes and response != LABELS and _is_removal(batch):
             from sdsel.engines.linear.equal_rows import tie_equal_rows
 
             tie_equal_rows(values, self._hashes, batch.base, batch.changes().removed)
-        return Predictions(values[..., : self.rows.n_rows], status)
+        return Predictions(values[..., :n_rows], status)
 
     def answer(self, batch: Batch, request: Request) -> Predictions:
         """Answer a request for any batch, in parts that fit in memory."""
-        size, most_columns = int(batch.sizes().max()), self.solver.most_columns
+        size, most_columns = int(batch.sizes().max()), self.most_columns
         if size > most_columns:
             return self._answer_those_that_fit(batch, request)
         most = WORK_CELLS // (size + self.count_grams(size) ** 2)
-        if most_columns < self.variances.shape[1] and batch.items.ndim > 1:
+        if most_columns < len(self.varying) and batch.items.ndim > 1:
             most = min(most, most_columns // batch.items.shape[1])
         if len(batch) > max(most, 1):
             parts = [batch[part] for part in blocks(len(batch), most)]
@@ -169,11 +154,11 @@ class LinearModel:
 
     def _answer_those_that_fit(self, batch: Batch, request: Request) -> Predictions:
         """Leave to a refit the subsets whose covariances would not fit in memory."""
-        fits = batch.sizes() <= self.solver.most_columns
+        fits = batch.sizes() <= self.most_columns
         values = request.allocate(len(batch))
         status = np.full(len(batch), Status.REFIT, dtype=np.int8)
         if fits.any():
-            table = batch.table()[fits, : self.solver.most_columns]
+            table = batch.table()[fits, : self.most_columns]
             values[fits], status[fits] = self.answer(Subsets(NOTHING, table), request)
         return Predictions(values, status)
 
@@ -181,26 +166,20 @@ class LinearModel:
         """Answer a request for a batch that fits in memory."""
         table = batch.table()
         ridges, n_grams = self.ridges(table), self.count_grams(table.shape[1])
-        solver = self._solver_for(batch, table)
         if not _is_removal(batch):
-            values, condition = solver.solve(table, ridges, n_grams, request)
+            model = self.holding(table[:, :-1])
+            values, condition = solve(model, table, ridges, n_grams, request)
             return Predictions(values, self.status(batch, table, condition))
-        ridge, removed = self.ridges(batch.base[None]), batch.changes().removed
-        values, condition = solver.solve_removals(
-            batch.base, removed, ridge, n_grams, request
-        )
+        model, ridge = self.holding(batch.base), self.ridges(batch.base[None])
+        values, condition = solve_removals(model, batch, ridge, n_grams, request)
         left = np.isinf(condition.inflation) | (ridges != ridge)
         if left.any() and self.factorises_afresh(table.shape[1]):
-            values[left], afresh = solver.solve(
-                table[left], ridges[left], n_grams, request.part(0)
+            values[left], afresh = solve(
+                model, table[left], ridges[left], n_grams, request.part(0)
             )
             for ours, theirs in zip(condition, afresh, strict=True):
                 ours[left] = theirs
         return Predictions(values, self.status(batch, table, condition))
-
-    def _solver_for(self, batch: Batch, table: Array) -> Solver:
-        """Return a solver that can take any of a batch's subsets."""
-        return self.solver.holding(batch.base if _is_removal(batch) else table[:, :-1])
 
     def breakdown(self, batch: Batch, table: Array, floor: float) -> Array:
         """Return 1 for each subset in `table` whose eigenvalues all exceed `floor`.
@@ -208,11 +187,13 @@ class LinearModel:
         They do just if the covariance less `floor` factorises. The others get the
         failing pivot as a share of its variance.
         """
-        solver = self._solver_for(batch, table)
+        if not _is_removal(batch):
+            return find_breakdowns(self.holding(table[:, :-1]), table, -floor)
+        model = self.holding(batch.base)
         # Removing a column never lowers the least eigenvalue.
-        if _is_removal(batch) and solver.breakdown(np.array([batch.base]), -floor) == 1:
+        if find_breakdowns(model, np.array([batch.base]), -floor) == 1:
             return np.ones(len(table))
-        return solver.breakdown(table, -floor)
+        return find_breakdowns(model, table, -floor)
 
     @cached_property
     def _hashes(self) -> Array:
@@ -234,7 +215,8 @@ class LinearClassifier(LinearModel):
     ) -> Predictions:
         """Count the wrong and the right predictions of each class."""
         codes = np.concatenate([truth, LANES], dtype=np.intp)
-        request = Request(COUNTS, self.rows, scheduler, codes, self.n_classes)
+        shape = 2, self.n_classes
+        request = Request(COUNTS, shape, scheduler, self.chunks, len(truth), codes)
         return self.answer(batch, request)
 
     def differences(self, batch: Batch, scheduler: Scheduler) -> Predictions:
@@ -244,11 +226,11 @@ class LinearClassifier(LinearModel):
 
     def for_every_class(self, probabilities: Array) -> Array:
         """Give the classes that training lacked a probability of 0."""
-        if len(self.labels) == self.n_classes:
+        if len(self.model.labels) == self.n_classes:
             return probabilities
         count, _, n_rows = probabilities.shape
         padded = np.zeros((count, self.n_classes, n_rows))
-        padded[:, self.labels] = probabilities
+        padded[:, self.model.labels] = probabilities
         return padded
 
 
@@ -256,6 +238,11 @@ def require_two_classes(outline: Outline) -> None:
     """Leave splits with one class, or one row a class, to the estimator."""
     if outline.fewest_classes < 2 or outline.fewest_rows <= outline.n_classes:
         raise Unsupported("a split trains on too few classes or rows")
+
+
+def is_narrow(n_columns: int, n_rows: int) -> bool:
+    """Tell whether all cross-products fit in a few copies of the rows."""
+    return n_columns <= max(4 * n_rows, 512)
 
 
 def _is_removal(batch: Batch) -> bool:

@@ -29,11 +29,11 @@ class _Subset(NamedTuple):
     """The current subset, with its columns in the order of their depths."""
 
     columns: Array
-    #: Their products with each other, (1, chunk, depth, depth), and with the target.
+    #: Their products with each other, (chunk, depth, depth), and with the target.
     products: Array
     with_target: Array
     norms: Array
-    #: Each whitened column as a combination of them, (1, chunk, depth, depth).
+    #: Each whitened column as a combination of them, (chunk, depth, depth).
     directions: Array
     #: Their coefficients after each step, (depth, depth), and a spare row.
     coefficients: Array
@@ -44,7 +44,7 @@ def sum_squared_errors(
 ) -> None:
     """Write each subset's error, or else make its inflation infinite."""
     n_chunks = count_blocks(deepest, WIDTH)
-    matrices = aligned((2, 1, n_chunks, deepest, WIDTH), np.float64)
+    matrices = aligned((2, n_chunks, deepest, WIDTH), np.float64)
     vectors = aligned((deepest + 4, n_chunks * WIDTH), np.float64)
     matrices.fill(0)
     vectors.fill(0)
@@ -90,26 +90,26 @@ def _gather(products: Array, subset: _Subset, depth: int, column: int) -> None:
     subset.norms[depth] = math.sqrt(products[column, column])
     for i in range(depth + 1):
         product = products[np.uintp(subset.columns[i]), np.uintp(column)]
-        subset.products[0, depth // WIDTH, i, depth % WIDTH] = product
-        subset.products[0, i // WIDTH, depth, i % WIDTH] = product
+        subset.products[depth // WIDTH, i, depth % WIDTH] = product
+        subset.products[i // WIDTH, depth, i % WIDTH] = product
 
 
 @inlined
 def _take_step(plan: Plan, index: int, subset: _Subset) -> None:
     """Add a step's direction to the coefficients, and leave it in their spare row."""
     step, coefficients = plan.steps[index], subset.coefficients
-    for chunk in range(subset.directions.shape[1]):
+    for chunk in range(len(subset.directions)):
         # No direction involves a later column.
         at = chunk * WIDTH
         first = min(max(step.first, at), step.stop)
         offset = step.offset + 1 + first - step.first
         own = spread(plan.weights[step.offset], WIDTH)
         direction = where(load(LANES, (), WIDTH) == step.depth - at, own, 0) + combine(
-            plan.weights, offset, subset.directions, 0, chunk, first, step.stop
+            plan.weights, offset, subset.directions, (chunk,), first, step.stop
         )
         store(coefficients, (len(coefficients) - 1, at), direction)
         direction *= 0.0 if step.kind == SKIP else 1.0
-        store(subset.directions, (0, chunk, step.depth), direction)
+        store(subset.directions, (chunk, step.depth), direction)
         before = load(coefficients, (step.depth, at), WIDTH)
         after = before + plan.terms[index, 0, 0] * direction
         store(coefficients, (step.depth + 1, at), after)
@@ -127,7 +127,7 @@ def _measure(
     for at in range(0, size, WIDTH):
         some = load(subset.coefficients, (row, at), WIDTH)
         square += some * combine(
-            subset.coefficients[row], 0, subset.products, 0, at // WIDTH, 0, size
+            subset.coefficients[row], 0, subset.products, (at // WIDTH,), 0, size
         )
         cross += some * load(subset.with_target, (at,), WIDTH)
         whole = absolute(load(subset.coefficients, (base, at), WIDTH))

@@ -50,13 +50,15 @@ class TruncatingModel(LinearModel):
         return out
 
     def _takes(self, size: int) -> bool:
-        few = size <= _MOST_COLUMNS and len(self.intercepts) <= _MOST_OUTPUTS
-        return self.skips_dependent and few
+        few = size <= _MOST_COLUMNS and len(self.model.intercepts) <= _MOST_OUTPUTS
+        return self.model.skips_dependent and few
 
     def solve_by_svd(self, batch: Batch, request: Request, out: Predictions) -> None:
         """Answer for as many as possible of the subsets that were to be refitted."""
         table = batch.table()
-        usable = over_subsets(np.minimum, self.variances[0] > 0, table, padding=True)
+        usable = over_subsets(
+            np.minimum, self.model.variances[0] > 0, table, padding=True
+        )
         which = np.flatnonzero((out.status == Status.REFIT) & usable)
         if not len(which):
             return
@@ -70,7 +72,7 @@ class TruncatingModel(LinearModel):
             near = Neighbourhood(problem, parent, adding=bool(added.size))
             columns = changed.max(axis=1)
             most = WORK_CELLS // (
-                len(self.intercepts) * (len(parent) + request.rows.n_rows)
+                len(self.model.intercepts) * (len(parent) + request.n_rows)
             )
             parts = blocks(len(single), min(most // 2, max(len(parent), 128)))
             request.scheduler.map(
@@ -96,21 +98,22 @@ class TruncatingModel(LinearModel):
         """Turn some subsets' coefficients into their response, as the kernel would."""
         columns, coefficients, _ = solutions
         count, n_outputs, _ = coefficients.shape
+        model = self.model
         grams = coefficients @ self._problem.targets[:, columns].T
         out.status[which] = self.solution_status(solutions, grams)
         outputs = coefficients.reshape(-1, len(columns)) @ self._columns[columns]
         outputs = outputs.reshape(count, n_outputs, -1)
-        outputs += (self.intercepts + self.bias * np.einsum("ikk->ik", grams))[
+        outputs += (model.intercepts + model.bias * np.einsum("ikk->ik", grams))[
             ..., None
         ]
         if request.response == DIFFERENCE:
             outputs = outputs[:, 1:] - outputs[:, :1]
         elif request.response != OUTPUTS:
             highest = outputs.max(axis=1, keepdims=True)
-            tied = outputs >= highest - self.tie * (self.magnitude + abs(highest))
-            outputs = self.labels[tied.argmax(axis=1, keepdims=True)]
+            tied = outputs >= highest - model.tie * (model.magnitude + abs(highest))
+            outputs = model.labels[tied.argmax(axis=1, keepdims=True)]
         if request.response == COUNTS:
-            right = outputs == request.codes[: request.rows.n_rows]
+            right = outputs == request.codes[: request.n_rows]
             cells = 2 * np.arange(count)[:, None, None] + right
             cells = (cells * self.n_classes + outputs).ravel()
             counts = np.bincount(cells, minlength=2 * count * self.n_classes)
