@@ -22,8 +22,6 @@ from sdsel.core.types import Array
 #: The numbers in a chunk, which the kernels handle at once.
 WIDTH = 32
 LANES = np.arange(WIDTH)
-#: A chunk goes through a plan with this many outputs at a time.
-OUTPUT_BLOCK = 64
 #: The most numbers in one work array. Several are alive on each thread.
 WORK_CELLS = MEMORY_BUDGET // 8 // 16
 
@@ -40,10 +38,6 @@ _FIELDS = "kind", "depth", "base", "item", "first", "stop", "offset"
 STEP = np.dtype([(name, "i8") for name in _FIELDS])
 #: A plan of this many weights, and far fewer steps, stays in cache.
 _PLAN_WEIGHTS = 2**16
-
-#: What a report writes: the wrong and right predictions of each class, each row's
-#: class, all outputs, the second less the first, or the squared error.
-COUNTS, LABELS, OUTPUTS, DIFFERENCE, SQUARES = range(5)
 
 
 def in_chunks(rows: Array) -> Array:
@@ -168,35 +162,12 @@ class Condition(NamedTuple):
     inflation: Array
     #: The trace of the inverse covariance. Its reciprocal is below every eigenvalue.
     inverse_trace: Array
-    #: How many columns were skipped as combinations of earlier ones.
-    skipped: Array
+    #: How many columns were not skipped as combinations of earlier ones.
+    ranks: Array
 
     @classmethod
     def allocate(cls, count: int, n_grams: int) -> Self:
         """Make room for `count` subsets, which are unusable until factorised."""
         figures = np.full((3, count), np.inf)
-        grams, skipped = np.zeros((count, n_grams, n_grams)), np.zeros(count, np.intp)
-        return cls(grams, figures[0], figures[1], figures[2], skipped)
-
-
-class Workspace(NamedTuple):
-    """All that one thread reads and writes while it takes rows through a plan."""
-
-    response: int
-    #: (chunk, column, row).
-    chunks: Array
-    n_rows: int
-    #: The true classes, for `COUNTS`, with any numbers to fill the last chunk.
-    codes: Array
-    #: The response, seen as each type that it may have. It is (subset, output, row)
-    #: where it has no other shape.
-    integers: Array
-    floats: Array
-    #: `Condition.inflation`, made infinite where the rows show that digits were lost.
-    inflation: Array
-    #: For one block of outputs: (covariance, depth, row) and (depth, output, row).
-    whitened: Array
-    sums: Array
-    #: (subset, row): the highest output of the blocks so far, and its class.
-    highest: Array
-    winners: Array
+        grams, ranks = np.zeros((count, n_grams, n_grams)), np.zeros(count, np.intp)
+        return cls(grams, figures[0], figures[1], figures[2], ranks)

@@ -7,9 +7,10 @@ import numpy as np
 from sdsel.core.batches import Batch
 from sdsel.core.types import Array
 from sdsel.engines.engine import Engine, Predictions, SplitData, Status
-from sdsel.engines.linear.arrays import OUTPUTS, Condition, Model, in_chunks
+from sdsel.engines.linear.arrays import Condition, Model, in_chunks
 from sdsel.engines.linear.class_moments import ClassMoments
 from sdsel.engines.linear.pseudo_inverse import PseudoInverse, Solutions
+from sdsel.engines.linear.request import OUTPUTS
 from sdsel.engines.linear.split_model import FAINT, LinearClassifier, over_subsets
 from sdsel.engines.linear.truncating import TruncatingModel
 from sdsel.engines.scheduler import Scheduler
@@ -58,7 +59,8 @@ class LinearDiscriminant(Discriminant, TruncatingModel):
 
     def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
         status = super().status(batch, table, condition)
-        ranks = over_subsets(np.add, self.varying, table) - condition.skipped
+        n_constant = over_subsets(np.add, ~self.varying, table)
+        ranks = np.maximum(condition.ranks - n_constant, 0)
         status |= (ranks == 0) | (1 / condition.inflation <= self.floor)
         if condition.grams.size:
             status |= self._are_flat(condition.grams, ranks)

@@ -27,30 +27,18 @@ def tie_equal_rows(outputs: Array, hashes: Array, base: Array, removed: Array) -
 
     `outputs` is (subset, output, row), for `base` less each padded row of `removed`.
     """
-    totals = hashes[base].sum(axis=0)
-    firsts = np.empty(4 << len(totals).bit_length(), dtype=np.int32)
-    removed = np.ascontiguousarray(removed)
-    _tie(outputs, hashes, totals, removed, np.empty_like(totals), firsts)
+    keys = np.tile(hashes[base].sum(axis=0), (len(removed), 1))
+    for columns in removed.T:
+        np.subtract(keys, hashes[columns], out=keys, where=columns[:, None] >= 0)
+    _tie(outputs, keys, np.empty(4 << keys.shape[1].bit_length(), dtype=np.int32))
 
 
 @kernel
-def _tie(
-    outputs: Array,
-    hashes: Array,
-    totals: Array,
-    removed: Array,
-    keys: Array,
-    firsts: Array,
-) -> None:
+def _tie(outputs: Array, all_keys: Array, firsts: Array) -> None:
     """Look rows up in `firsts`, a hash table with more slots than there are rows."""
     mask = np.uint64(len(firsts) - 1)
-    for subset in range(len(removed)):
+    for subset, keys in enumerate(all_keys):
         firsts[:] = -1
-        for row in range(len(keys)):
-            keys[row] = totals[row]
-        for column in removed[subset]:
-            for row in range(len(keys) if column >= 0 else 0):
-                keys[row] -= hashes[np.uintp(column), row]
         for row in range(len(keys)):
             slot = (keys[row] >> np.uint64(32)) & mask
             while firsts[slot] >= 0 and keys[firsts[slot]] != keys[row]:

@@ -91,20 +91,16 @@ def plan_removals(
     size = len(factor.columns)
     plan.used[0] -= 1  # the subset itself is not reported
     for index in range(len(positions)):
-        removed, depth, n_skipped = positions[index], size, 0
+        removed, depth, first = positions[index], size, factor.inverse.shape[2]
         if factor.ranks[size] < size and _frees_a_skipped_column(factor, removed):
             continue
-        first = factor.inverse.shape[2]
         for position in removed:
             first = min(first, position) if position >= 0 else first
         for position in removed:
-            if position >= 0 and _is_skipped(factor, position):
-                n_skipped += 1
-            elif position >= 0:
+            if position >= 0 and not _is_skipped(factor, position):
                 _remove_column(factor, position, first, depth, plan)
                 depth += 1
         _report(factor, depth, size, plan, condition, index)
-        condition.skipped[index] -= n_skipped
 
 
 @inlined
@@ -321,4 +317,4 @@ def _report(
         inflation = max(inflation, factor.traces[size, 0, k])
         trace = max(trace, factor.traces[size, 1, k])
     condition.inflation[index], condition.inverse_trace[index] = inflation, trace
-    condition.skipped[index] = size - factor.ranks[size]
+    condition.ranks[index] = factor.ranks[size] - (depth - size)

@@ -14,13 +14,14 @@ from sdsel.core.batches import Batch
 from sdsel.core.linalg import centre, sums_of_squares
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
-from sdsel.engines.linear.arrays import OUTPUTS, Condition, Model
+from sdsel.engines.linear.arrays import Condition, Model
 from sdsel.engines.linear.class_moments import ClassMoments
 from sdsel.engines.linear.discriminants import (
     Discriminant,
     LinearDiscriminant,
     QuadraticDiscriminant,
 )
+from sdsel.engines.linear.request import OUTPUTS
 from sdsel.engines.linear.split_model import (
     LinearClassifier,
     over_subsets,

@@ -12,21 +12,13 @@ from sdsel.core.limits import blocks
 from sdsel.core.linalg import Mean, centre_in_place, sums_of_squares
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
-from sdsel.engines.linear.arrays import (
-    OUTPUTS,
-    SQUARES,
-    WORK_CELLS,
-    Condition,
-    Model,
-    in_chunks,
-)
+from sdsel.engines.linear.arrays import WORK_CELLS, Condition, Model, in_chunks
 from sdsel.engines.linear.cross_products import CrossProducts
 from sdsel.engines.linear.pseudo_inverse import PseudoInverse
-from sdsel.engines.linear.solver import Request
+from sdsel.engines.linear.request import OUTPUTS, SQUARES, Request
 from sdsel.engines.linear.split_model import (
     FAINT,
     LinearClassifier,
-    LinearModel,
     is_narrow,
     over_subsets,
     require_two_classes,
@@ -46,23 +38,14 @@ from sdsel.engines.supported import (
 _MOST_FOLDS = 20
 
 
-class LeastSquares(LinearModel):
-    """The normal equations, with a penalty of ``alpha`` if the estimator has one."""
-
-    #: The training rows' sums of squares around `mean`, which is 0 with no intercept.
-    squares: Array
-
-    def ridges(self, table: Array) -> Array:
-        return np.full(len(table), float(getattr(self.estimator, "alpha", 0)))
-
-
-class Regression(LeastSquares, TruncatingModel):
+class Regression(TruncatingModel):
     """A regression, in whose rows and cross-products the target is the last column."""
 
     _products: Array | None = None
 
     def __init__(self, engine: "LeastSquaresEngine", split: SplitData) -> None:
         self._plain = type(engine.model) is LinearRegression
+        self.ridge = 0.0 if self._plain else float(engine.model.alpha)
         intercept = engine.model.fit_intercept
         train, self._held_out = engine.cross_products(split)
         if train is None:
@@ -93,9 +76,8 @@ class Regression(LeastSquares, TruncatingModel):
     def predict(self, batch: Batch, scheduler: Scheduler) -> Predictions:
         """Return each row's predicted target."""
         values, status = self.by_row(OUTPUTS, batch, scheduler)
-        return Predictions(
-            values[:, 0] + self.mean.offset[-1] + self.mean.origin[-1], status
-        )
+        origin, offset = self.mean
+        return Predictions(values[:, 0] + offset[-1] + origin[-1], status)
 
     def sum_squared_errors(
         self, batch: Batch, scheduler: Scheduler, truth: Array
@@ -145,7 +127,7 @@ class Regression(LeastSquares, TruncatingModel):
         return held_out.around(self.mean)
 
 
-class SignRegression(LeastSquares, LinearClassifier):
+class SignRegression(LinearClassifier):
     """A regression on +1 and -1 for each class."""
 
     def __init__(self, engine: Engine, split: SplitData) -> None:
@@ -162,7 +144,7 @@ class SignRegression(LeastSquares, LinearClassifier):
         sums = members.T @ X
         shares = np.bincount(codes, weights) / weights.sum()
         intercepts = 2 * shares - 1 if intercept else np.zeros(len(labels))
-        self.squares = sums_of_squares(X)
+        self.squares, self.ridge = sums_of_squares(X), float(engine.model.alpha)
         model = _model(intercepts, labels, self.squares, 2 * sums - sums.sum(axis=0))
         super().__init__(engine, split, mean, self.squares != 0, model, [X])
 
@@ -172,7 +154,7 @@ class SignRegression(LeastSquares, LinearClassifier):
         return Predictions(values / 2, status)
 
     def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
-        faint = over_subsets(np.add, self.squares, table) < FAINT * self.ridges(table)
+        faint = over_subsets(np.add, self.squares, table) < FAINT * self.ridge
         return np.asarray(super().status(batch, table, condition) | faint)
 
 

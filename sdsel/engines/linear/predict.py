@@ -1,35 +1,85 @@
 """Running a plan on the validation rows."""
 
 import math
-from typing import Any
+from threading import Lock
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sdsel.core.compiled import inlined, kernel
+from sdsel.core.limits import aligned
+from sdsel.core.types import Array
 from sdsel.core.vectors import absolute, bits, load, spread, store, where
-from sdsel.engines.linear.arrays import (
-    COUNTS,
-    LABELS,
-    LANES,
-    OUTPUT_BLOCK,
-    OUTPUTS,
-    REMOVE,
-    REPORT,
-    SKIP,
-    WIDTH,
-    Model,
-    Plan,
-    Workspace,
-)
+from sdsel.engines.linear.arrays import LANES, REMOVE, REPORT, SKIP, WIDTH, Model, Plan
 from sdsel.engines.linear.factorise import SINGULAR, combine
+from sdsel.engines.linear.request import COUNTS, LABELS, OUTPUTS, Request
 
+#: A chunk goes through a plan with this many outputs at a time.
+_OUTPUT_BLOCK = 64
+#: About how long the kernel takes for one multiplication.
+_SECONDS_PER_PRODUCT = 4e-11
 #: Taking away terms this many times larger than the rest loses too many digits.
 _CANCELLING = 1e4
 _NOWHERE = 2**31
 
 
+class _Workspace(NamedTuple):
+    """All that one thread reads and writes while it takes rows through a plan."""
+
+    #: As in `Request`. The chunks are (chunk, column, row).
+    response: int
+    chunks: Array
+    n_rows: int
+    codes: Array
+    #: The response, seen as each type that it may have. It is (subset, output, row)
+    #: where it has no other shape.
+    integers: Array
+    floats: Array
+    #: `Condition.inflation`, made infinite where the rows show that digits were lost.
+    inflation: Array
+    #: For one block of outputs: (covariance, depth, row) and (depth, output, row).
+    whitened: Array
+    sums: Array
+    #: (subset, row): the highest output of the blocks so far, and its class.
+    highest: Array
+    winners: Array
+
+
+def predict(
+    model: Model,
+    plan: Plan,
+    deepest: int,
+    request: Request,
+    values: Array,
+    inflation: Array,
+) -> None:
+    """Run a plan on all rows, on as many threads as help, and add to `values`."""
+    response, _, scheduler, chunks, n_rows, codes = request
+    n_outputs, adding = len(model.intercepts), Lock()
+    block = min(n_outputs, _OUTPUT_BLOCK)
+    kept = len(values) if block < n_outputs else 1
+
+    def run(part: slice) -> None:
+        own = np.zeros_like(values) if response == COUNTS else values
+        out = own.view(np.int64), own.view(np.float64), inflation
+        whitened = aligned(
+            (block if len(model.means) else 1, deepest, WIDTH), np.float64
+        )
+        sums = aligned((deepest + 1, block, WIDTH), np.float64)
+        best = np.empty((kept, WIDTH)), np.empty((kept, WIDTH), np.intp)
+        work = _Workspace(response, chunks, n_rows, codes, *out, whitened, sums, *best)
+        _run(model, plan, part.start, part.stop, work)
+        if response == COUNTS:
+            with adding:
+                np.add(values, own, out=values)
+
+    n_steps, n_weights = plan.used.tolist()
+    seconds = n_rows * (n_weights + 8 * n_steps * n_outputs) * _SECONDS_PER_PRODUCT
+    scheduler.map(run, scheduler.divide(len(chunks), seconds), seconds)
+
+
 @kernel
-def predict(model: Model, plan: Plan, first: int, last: int, work: Workspace) -> None:
+def _run(model: Model, plan: Plan, first: int, last: int, work: _Workspace) -> None:
     """Take some chunks of rows through every step.
 
     The sums at a depth stand while every skipped column before it was a combination
@@ -37,8 +87,8 @@ def predict(model: Model, plan: Plan, first: int, last: int, work: Workspace) ->
     """
     for chunk in range(first, last):
         real = load(LANES, (), WIDTH) < work.n_rows - chunk * WIDTH
-        for low in range(0, len(model.intercepts), OUTPUT_BLOCK):
-            n, spoilt_from = min(OUTPUT_BLOCK, len(model.intercepts) - low), _NOWHERE
+        for low in range(0, len(model.intercepts), _OUTPUT_BLOCK):
+            n, spoilt_from = min(_OUTPUT_BLOCK, len(model.intercepts) - low), _NOWHERE
             for k in range(n):
                 store(work.sums, (0, k), spread(model.intercepts[low + k], WIDTH))
             for index in range(plan.used[0]):
@@ -57,12 +107,12 @@ def predict(model: Model, plan: Plan, first: int, last: int, work: Workspace) ->
 
 @inlined
 def _take_step(
-    model: Model, plan: Plan, index: int, chunk: int, low: int, n: int, work: Workspace
+    model: Model, plan: Plan, index: int, chunk: int, low: int, n: int, work: _Workspace
 ) -> int:
     """Make the next depth's sums of `n` outputs. Return a bit for each spoilt row."""
     step, whitened, lost = plan.steps[index], work.whitened, 0
     depth, first, stop = step.depth, step.first, step.stop
-    quadratic, column = not len(model.targets), np.uintp(step.item)
+    quadratic, column = len(model.means) > 0, np.uintp(step.item)
     values = load(work.chunks, (chunk, step.item), WIDTH)
     for k in range(n if quadratic else 1):
         covariance = low + k if quadratic else 0
@@ -91,7 +141,7 @@ def _take_step(
 
 @inlined
 def _classify(
-    model: Model, step: Any, chunk: int, low: int, n: int, work: Workspace
+    model: Model, step: Any, chunk: int, low: int, n: int, work: _Workspace
 ) -> None:
     """Find each row's highest output, and record its class after the last block."""
     subset = np.uintp(step.item)
@@ -120,7 +170,7 @@ def _classify(
 
 
 @inlined
-def _write(step: Any, chunk: int, low: int, n: int, work: Workspace) -> None:
+def _write(step: Any, chunk: int, low: int, n: int, work: _Workspace) -> None:
     """Record a response that is made of the outputs themselves."""
     sums, subset, depth, row = work.sums, step.item, step.depth, chunk * WIDTH
     if work.response == OUTPUTS:

@@ -11,19 +11,16 @@ from sdsel.core.linalg import Mean
 from sdsel.core.types import Array
 from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
 from sdsel.engines.linear.arrays import (
-    COUNTS,
-    DIFFERENCE,
-    LABELS,
     LANES,
     MOST_INFLATION,
-    OUTPUTS,
     WIDTH,
     WORK_CELLS,
     Condition,
     Model,
     in_chunks,
 )
-from sdsel.engines.linear.solver import Request, find_breakdowns, solve, solve_removals
+from sdsel.engines.linear.request import COUNTS, DIFFERENCE, LABELS, OUTPUTS, Request
+from sdsel.engines.linear.solver import find_breakdowns, solve, solve_removals
 from sdsel.engines.scheduler import Scheduler
 from sdsel.engines.supported import Unsupported
 
@@ -57,6 +54,9 @@ class LinearModel:
         off the diagonal. They are multiplied out at once if that takes no more memory
         than a few copies of the data, or else as they are needed.
     """
+
+    #: What `ridges` gives every subset, unless it is overridden.
+    ridge = 0.0
 
     def __init__(
         self,
@@ -100,7 +100,7 @@ class LinearModel:
 
     def ridges(self, table: Array) -> Array:
         """Return what each subset adds to its variances."""
-        return np.zeros(len(table))
+        return np.full(len(table), self.ridge)
 
     def count_grams(self, size: int) -> int:
         """Return how many outputs' `Condition.grams` the `status` needs."""

@@ -8,9 +8,9 @@ from sdsel.core.batches import Batch
 from sdsel.core.limits import blocks
 from sdsel.core.types import Array
 from sdsel.engines.engine import Predictions, Status
-from sdsel.engines.linear.arrays import COUNTS, DIFFERENCE, OUTPUTS, SQUARES, WORK_CELLS
+from sdsel.engines.linear.arrays import WORK_CELLS
 from sdsel.engines.linear.pseudo_inverse import Neighbourhood, PseudoInverse, Solutions
-from sdsel.engines.linear.solver import Request
+from sdsel.engines.linear.request import COUNTS, DIFFERENCE, OUTPUTS, SQUARES, Request
 from sdsel.engines.linear.split_model import LinearModel, over_subsets
 
 #: Beyond these, the work arrays would outgrow the memory budget.
