@@ -134,7 +134,7 @@ def fenced(plan):
     fences = [room[len(room) // 2 :].view(np.uint8) for room in rooms]
     for fence in fences:
         fence.fill(0xAB)
-    return arrays.Plan(*(room[: len(room) // 2] for room in rooms), plan.used), fences
+    return arrays.Plan(*(room[: len(room) // 2] for room in rooms), *plan[3:]), fences
 
 
 @pytest.mark.parametrize("model", [LDA(), QDA(), GaussianNB()], ids=repr)

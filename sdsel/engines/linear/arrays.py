@@ -71,8 +71,6 @@ class Model(NamedTuple):
     narrowest: Array = NOTHING
     #: Whether the estimator takes a pseudo-inverse, which ignores collinear columns.
     skips_dependent: bool = False
-    #: The length of what the columns were multiplied by to give the targets.
-    target_scale: float = 1.0
     #: What a variance must be divided by to be that of one row.
     variance_scale: float = 1.0
     #: The natural size of an output, against which rounding near zero is judged.
@@ -135,6 +133,8 @@ class Plan(NamedTuple):
     terms: Array
     #: How many steps and weights are in use.
     used: Array
+    #: The most terms that a subset has, counting those that are taken away.
+    deepest: int
 
     @classmethod
     def allocate(cls, factor: Factor, n_terms: int) -> Self:
@@ -148,6 +148,7 @@ class Plan(NamedTuple):
             np.empty(max(n_weights, _PLAN_WEIGHTS) + WIDTH),
             np.empty((n_steps, n_outputs, 2)),
             np.zeros(2, dtype=np.intp),
+            factor.pivots.shape[1],
         )
 
 

@@ -95,9 +95,8 @@ class LinearDiscriminant(Discriminant, TruncatingModel):
         # proves far sooner than eigenvalues do.
         with suppress(np.linalg.LinAlgError):
             lift = weights - self.floor * np.eye(len(weights))
-            np.linalg.cholesky(
-                between + np.einsum("ijj->i", between)[:, None, None] * lift
-            )
+            traces = np.einsum("ijj->i", between)
+            np.linalg.cholesky(between + traces[:, None, None] * lift)
             return False
         spreads = np.linalg.eigvalsh(between)
         least = spreads[np.arange(len(ranks)), -np.minimum(ranks, len(weights) - 1)]
@@ -114,9 +113,8 @@ class LinearDiscriminant(Discriminant, TruncatingModel):
             return np.zeros(len(table), dtype=bool)
         if len(table) == 1:
             return np.ones(1, dtype=bool)
-        return np.concatenate(
-            list(map(self._are_flat_by_column, np.array_split(table, 2)))
-        )
+        halves = np.array_split(table, 2)
+        return np.concatenate([self._are_flat_by_column(half) for half in halves])
 
     def _is_flat(self, columns: Array) -> bool:
         model = self.holding(columns)

@@ -152,10 +152,11 @@ def _add_column(factor: Factor, depth: int, ridge: float, plan: Plan) -> float:
         size, residual = maximum(size, absolute(own)), maximum(residual, absolute(rest))
     # A pseudo-inverse predicts the same without a column that the others explain in
     # the targets and the validation rows too.
-    if dependent and greatest(residual) > SINGULAR * max(
-        greatest(size), model.target_scale * math.sqrt(model.variances[0, column])
-    ):
-        return 0.0
+    if dependent:
+        length = math.sqrt(model.variances[0, column] * model.variance_scale)
+        noise = SINGULAR * max(greatest(size), model.magnitude * length)
+        if greatest(residual) > noise:
+            return 0.0
     factor.ranks[depth + 1] = factor.ranks[depth] + (not dependent)
     kind = SKIP if dependent else ADD
     _add_step(factor, plan, kind, depth, depth, 0)
@@ -195,7 +196,8 @@ def _invert(factor: Factor, k: int, depth: int, scale: float) -> None:
             inflation += shares
             trace += slopes * slopes
             if scale == 0:
-                factor.sources[depth, chunk] = bits(shares > SINGULAR**2 * variance)
+                needed = shares > SINGULAR**2 * variance
+                factor.sources[depth, chunk] = bits(needed)
         last, lane = np.uintp(depth // WIDTH), np.uintp(depth % WIDTH)
         inverse[k, last, depth, lane] = scale
         for i in range(depth + 1):

@@ -46,11 +46,11 @@ class Regression(TruncatingModel):
     def __init__(self, engine: "LeastSquaresEngine", split: SplitData) -> None:
         self._plain = type(engine.model) is LinearRegression
         self.ridge = 0.0 if self._plain else float(engine.model.alpha)
-        intercept = engine.model.fit_intercept
+        intercept, weights = engine.model.fit_intercept, split.sample_weight
         train, self._held_out = engine.cross_products(split)
         if train is None:
             rows = _with_target(split.table, split.train, split.y)
-            mean = _centre(rows, split.sample_weight, intercept=intercept)
+            mean = _centre(rows, weights, intercept=intercept)
             squares, targets = sums_of_squares(rows), rows[:, -1] @ rows
             residuals, covariances = [rows[:, :-1]], np.empty((0, 0, 0))
         else:
@@ -60,16 +60,13 @@ class Regression(TruncatingModel):
                 products = train.around(mean)
             squares, targets = products.diagonal(), products[-1]
             residuals, covariances = [], products[None]
-        weight = (
-            len(split.y) if split.sample_weight is None else split.sample_weight.sum()
-        )
-        self.squares, length = squares[:-1], float(np.sqrt(squares[-1]))
+        weight = len(split.train) if weights is None else weights.sum()
+        self.squares = squares[:-1]
         model = _model(np.zeros(1), NOTHING, self.squares, targets[None, :-1])._replace(
             covariances=covariances,
             skips_dependent=bool(self._plain and engine.model.tol >= 1e-7),
-            target_scale=length,
             variance_scale=float(weight),
-            magnitude=length / float(np.sqrt(weight)),
+            magnitude=float(np.sqrt(squares[-1] / weight)),
         )
         super().__init__(engine, split, mean, self.squares != 0, model, residuals)
 
@@ -133,9 +130,9 @@ class SignRegression(LinearClassifier):
     def __init__(self, engine: Engine, split: SplitData) -> None:
         y, n_rows = split.y, len(split.train)
         labels, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-        weights = (
-            np.ones(n_rows) if split.weights is None else split.weights[split.train]
-        )
+        weights = np.ones(n_rows)
+        if split.sample_weight is not None:
+            weights *= split.sample_weight
         if engine.model.class_weight == "balanced":
             weights *= n_rows / (len(labels) * counts[codes])
         X, intercept = split.table.take(split.train, axis=0), engine.model.fit_intercept

@@ -46,26 +46,20 @@ class _Workspace(NamedTuple):
 
 
 def predict(
-    model: Model,
-    plan: Plan,
-    deepest: int,
-    request: Request,
-    values: Array,
-    inflation: Array,
+    model: Model, plan: Plan, request: Request, values: Array, inflation: Array
 ) -> None:
     """Run a plan on all rows, on as many threads as help, and add to `values`."""
     response, _, scheduler, chunks, n_rows, codes = request
     n_outputs, adding = len(model.intercepts), Lock()
     block = min(n_outputs, _OUTPUT_BLOCK)
+    n_covariances = min(block, len(model.variances))
     kept = len(values) if block < n_outputs else 1
 
     def run(part: slice) -> None:
         own = np.zeros_like(values) if response == COUNTS else values
         out = own.view(np.int64), own.view(np.float64), inflation
-        whitened = aligned(
-            (block if len(model.means) else 1, deepest, WIDTH), np.float64
-        )
-        sums = aligned((deepest + 1, block, WIDTH), np.float64)
+        whitened = aligned((n_covariances, plan.deepest, WIDTH), np.float64)
+        sums = aligned((plan.deepest + 1, block, WIDTH), np.float64)
         best = np.empty((kept, WIDTH)), np.empty((kept, WIDTH), np.intp)
         work = _Workspace(response, chunks, n_rows, codes, *out, whitened, sums, *best)
         _run(model, plan, part.start, part.stop, work)

@@ -24,7 +24,7 @@ def solve(
     while start < count:
         stop = plan_subsets(table, ridges, start, factor, plan, condition)
         part = request.part((stop - start) / count)
-        _run(factor, plan, part, values, condition.inflation)
+        _run(model, plan, part, values, condition.inflation)
         start = stop
     return values, condition
 
@@ -46,7 +46,7 @@ def solve_removals(
         positions = np.full(base.max() + 2, -1)  # padding stays -1
         positions[base] = np.arange(len(base))
         plan_removals(positions.take(removed), factor, plan, condition)
-        _run(factor, plan, request, values, condition.inflation)
+        _run(model, plan, request, values, condition.inflation)
     return values, condition
 
 
@@ -57,16 +57,15 @@ def find_breakdowns(model: Model, table: Array, ridge: float) -> Array:
 
 
 def _run(
-    factor: Factor, plan: Plan, request: Request, values: Array, inflation: Array
+    model: Model, plan: Plan, request: Request, values: Array, inflation: Array
 ) -> None:
     """Run a plan on the rows, or on their cross-products."""
-    deepest = factor.pivots.shape[1]
     if request.response == SQUARES:
         from sdsel.engines.linear.squared_errors import sum_squared_errors
 
-        task = partial(sum_squared_errors, plan, deepest, request.rows, values)
+        task = partial(sum_squared_errors, plan, request.rows, values)
         request.scheduler.map(task, [inflation])
     else:
         from sdsel.engines.linear.predict import predict
 
-        predict(factor.model, plan, deepest, request, values, inflation)
+        predict(model, plan, request, values, inflation)

@@ -122,10 +122,8 @@ class LinearModel:
     def by_row(self, response: int, batch: Batch, scheduler: Scheduler) -> Predictions:
         """Return a response as (subset, output, row)."""
         n_outputs = len(self.model.intercepts) if response == OUTPUTS else 1
-        shape, n_rows = (
-            (n_outputs, len(self.chunks) * WIDTH),
-            len(self.split.validation),
-        )
+        n_rows = len(self.split.validation)
+        shape = n_outputs, len(self.chunks) * WIDTH
         request = Request(response, shape, scheduler, self.chunks, n_rows)
         values, status = self.answer(batch, request)
         if self.n_classes and response != LABELS and _is_removal(batch):

@@ -40,9 +40,10 @@ class _Subset(NamedTuple):
 
 
 def sum_squared_errors(
-    plan: Plan, deepest: int, products: Array, errors: Array, inflation: Array
+    plan: Plan, products: Array, errors: Array, inflation: Array
 ) -> None:
     """Write each subset's error, or else make its inflation infinite."""
+    deepest = plan.deepest
     n_chunks = count_blocks(deepest, WIDTH)
     matrices = aligned((2, n_chunks, deepest, WIDTH), np.float64)
     vectors = aligned((deepest + 4, n_chunks * WIDTH), np.float64)

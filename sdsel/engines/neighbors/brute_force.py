@@ -9,7 +9,7 @@ from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
 from sdsel.core.vectors import Vector, absolute, bits, load, spread, store
 from sdsel.engines.neighbors import near_rows, voting
-from sdsel.engines.neighbors.common_columns import Differences, find_common_columns
+from sdsel.engines.neighbors.common_columns import Differences
 from sdsel.engines.neighbors.exact import PREFIX
 from sdsel.engines.neighbors.near_rows import RUN, NearRows, Run, offer
 from sdsel.engines.neighbors.points import FAR, LANES, POSITIONS, ZERO
@@ -82,19 +82,20 @@ def search_all_rows(
     """Return some subsets' totals, and a mask of those given up for their ties."""
     votes = Votes.allocate(request, request.new_totals(len(table)))
     near = NearRows.allocate(1, tiles.rows.size, request.k)
-    differences = Differences.allocate(table, request.points.n_numeric)
     starts, given_up = aligned((2, tiles.rows.size, LANES)), np.zeros(len(table), bool)
-    _search(_Workspace(tiles, near, votes, starts, differences), table, sizes, given_up)
+    work = _Workspace(tiles, near, votes, starts, Differences.of(table))
+    _search(work, table, sizes, given_up)
     return votes.totals, given_up
 
 
 @kernel
 def _search(work: _Workspace, table: Array, sizes: Array, given_up: Array) -> None:
     tiles, near, votes, starts, differences = work
-    common = differences.common[: find_common_columns(table, sizes, differences)]
     many = _MANY_TIES + LANES * votes.request.k
     for vector in range(len(tiles.truth)):
-        _lay_starts(tiles, vector, common, votes.request.leave_one_out, starts)
+        _lay_starts(
+            tiles, vector, differences.common, votes.request.leave_one_out, starts
+        )
         for subset in range(len(table)):
             if given_up[subset]:
                 continue

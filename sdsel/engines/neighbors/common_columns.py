@@ -8,58 +8,46 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
+from sdsel.core.compiled import kernel
 from sdsel.core.types import Array
-
-#: How many subsets hold a column, and the last one that was seen to.
-_USE = np.dtype([("count", "i4"), ("holder", "i4")])
 
 
 class Differences(NamedTuple):
-    """Room to compare the subsets of a table."""
+    """The common columns of some subsets, and how each subset differs from them."""
 
     common: Array
     #: (subset, change): its removed columns, then its added ones, and where each end.
     changes: Array
     ends: Array
-    uses: Array
 
     @classmethod
-    def allocate(cls, table: Array, n_columns: int) -> Self:
-        """Make room for twice as many common columns as a subset has, the worst case.
+    def of(cls, table: Array) -> Self:
+        """Compare the subsets of a padded table."""
+        # A common column costs a term, and one more for each subset that lacks it. It
+        # saves one for each subset that holds it.
+        is_common = np.bincount(table[table >= 0]) > (len(table) + 1) // 2
+        (common,) = is_common.nonzero()
+        # Lists are filled without branching, by writing one entry beyond their end.
+        changes = np.empty((len(table), len(common) + table.shape[1] + 1), np.intp)
+        differences = cls(common, changes, np.empty((len(table), 2), np.intp))
+        _list_changes(table, is_common, np.full(len(is_common) + 1, -1), differences)
+        return differences
 
-        Lists are filled without branching, by writing one entry beyond their end.
-        """
-        n_subsets, width = table.shape
-        shapes = 2 * width + 1, (n_subsets, 3 * width + 1), (n_subsets, 2)
-        common, changes, ends = (np.empty(shape, np.intp) for shape in shapes)
-        return cls(common, changes, ends, np.zeros(n_columns, _USE))
 
-
-@inlined
-def find_common_columns(table: Array, sizes: Array, differences: Differences) -> int:
-    """List each subset's changes, and return the number of common columns."""
-    (common, all_changes, ends, uses), n_common = differences, 0
-    for subset in range(len(table)):
-        for j in range(sizes[subset]):
-            uses[np.uintp(table[subset, j])].count += 1
-    # A common column costs a term, and one more for each subset that lacks it. It saves
-    # one for each subset that holds it.
-    break_even = (len(table) + 1) // 2
-    for column in range(len(uses)):
-        common[np.uintp(n_common)] = column
-        n_common += uses[column].count > break_even
-
-    for subset in range(len(table)):
-        members, changes, count = table[subset, : sizes[subset]], all_changes[subset], 0
+@kernel
+def _list_changes(
+    table: Array, is_common: Array, holders: Array, out: Differences
+) -> None:
+    """`holders` is room for the last subset that held each column, or padding."""
+    for subset, members in enumerate(table):
+        changes, count = out.changes[subset], 0
         for column in members:
-            uses[np.uintp(column)].holder = subset + 1
-        for column in common[:n_common]:
+            holders[column] = subset
+        for column in out.common:
             changes[np.uintp(count)] = column
-            count += uses[np.uintp(column)].holder != subset + 1
-        ends[subset, 0] = count
+            count += holders[np.uintp(column)] != subset
+        out.ends[subset, 0] = count
         for column in members:
             changes[np.uintp(count)] = column
-            count += uses[np.uintp(column)].count <= break_even
-        ends[subset, 1] = count
-    return n_common
+            count += (column >= 0) & ~is_common[column]
+        out.ends[subset, 1] = count

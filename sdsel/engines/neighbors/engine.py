@@ -12,7 +12,6 @@ from sdsel.engines.supported import Unsupported, anything, count, one_of
 
 if TYPE_CHECKING:
     from sdsel.engines.neighbors.one_hot import OneHotBlocks
-    from sdsel.engines.neighbors.split_model import NeighborsModel
     from sdsel.engines.supported import SupportedParameters
 
 
@@ -42,7 +41,7 @@ class NeighborsEngine(Engine):
         self._latest: tuple[tuple[object, ...], OneHotBlocks] | None = None
         self._lock = threading.Lock()
 
-    def prepare(self, split: SplitData) -> "NeighborsModel":
+    def prepare(self, split: SplitData) -> object:
         from sdsel.engines.neighbors.one_hot import OneHotBlocks
         from sdsel.engines.neighbors.points import Points
         from sdsel.engines.neighbors.split_model import NeighborsModel

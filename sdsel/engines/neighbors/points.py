@@ -59,9 +59,8 @@ class Points(NamedTuple):
         factor, n_columns = 2.0 ** (_LARGEST_EXPONENT - ordinary), len(centre)
         clips = np.full(n_columns, CLIP)
         if ordinary < exponent:
-            clips[_has_one_outlying_value(np.vstack(tables), centre, factor)] = (
-                _SAFE_CLIP
-            )
+            safe = _has_one_outlying_value(np.vstack(tables), centre, factor)
+            clips[safe] = _SAFE_CLIP
         copies = [_empty_table(len(X), n_columns) for X in tables]
         for X, copy in zip(tables, copies, strict=True):
             _round(X, centre, factor, clips, copy)

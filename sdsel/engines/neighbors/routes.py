@@ -42,12 +42,10 @@ class Router:
 
     def totals(self, batch: Batch, scheduler: Scheduler) -> Array:
         """Add up the votes of each subset."""
-        if isinstance(batch, Prefixes) and _suits_brute_force(self.request, batch):
-            return self._unrelated(batch, scheduler)
-        if isinstance(batch, Prefixes):
+        if isinstance(batch, Prefixes) and not _suits_brute_force(self.request, batch):
             seconds = self.request.seconds(len(batch))
             return _join(self._prefixes, [*_similar_sizes(batch)], seconds, scheduler)
-        if isinstance(batch, Subsets):
+        if isinstance(batch, Prefixes | Subsets):
             return self._unrelated(batch, scheduler)
         parent, added, removed = batch.changes()
         groups, removing = (removed, True) if removed.size else (added, False)
