@@ -55,6 +55,8 @@ def as_table(X: Table) -> Table:
             )
         if min(X.shape) > 0:
             return X
+    elif nw.dependencies.is_polars_lazyframe(X):
+        raise ValueError("X is a LazyFrame. Pass X.collect().")
     elif isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float), np.nan)
     elif isinstance(X, list | tuple):

@@ -156,6 +156,7 @@ REFUSED = cases(
         "Column 1 holds text",
     ),
     ("all constant", [*SUPERVISED, sdsel.PCA], np.full((40, 3), 0.1), y, "constant"),
+    ("lazy", ESTIMATORS, pl.from_pandas(FRAME).lazy(), y, "collect"),
     ("no rows", ESTIMATORS, FRAME[:0], y[:0], "0 sample"),
     ("one class", SUPERVISED, X, 0 * y, "one class"),
     ("labels too short", SUPERVISED, X, y[1:], "40 rows, but 39"),
