@@ -112,6 +112,6 @@ def _round(
 
 @kernel
 def _gather(source: Array, columns: Array, target: Array) -> None:
-    for j in range(len(columns)):
-        for row in range(source.shape[1]):
+    for row in range(source.shape[1]):
+        for j in range(len(columns)):
             target[j // LANES, row, j % LANES] = value32(source, row, columns[j])
