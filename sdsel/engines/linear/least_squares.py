@@ -88,14 +88,11 @@ class Regression(TruncatingModel):
             out = self.answer(batch, Request(SQUARES, (), scheduler, self._products))
             scheduler = scheduler.quiet()
         left = np.flatnonzero(out.status)
-        if len(left):
+        for part in blocks(len(left), WORK_CELLS // n_rows):
+            which = left[part]
+            values, out.status[which] = self.by_row(OUTPUTS, batch[which], scheduler)
             centred = truth - self.mean.origin[-1] - self.mean.offset[-1]
-            for part in blocks(len(left), WORK_CELLS // n_rows):
-                which = left[part]
-                values, out.status[which] = self.by_row(
-                    OUTPUTS, batch[which], scheduler
-                )
-                out.values[which] = sums_of_squares((values[:, 0] - centred).T)
+            out.values[which] = sums_of_squares((values[:, 0] - centred).T)
         return out
 
     def status(self, batch: Batch, table: Array, condition: Condition) -> Array:

@@ -15,13 +15,17 @@ from sdsel.engines.neighbors.near_rows import RUN, NearRows, offer, start_list
 from sdsel.engines.neighbors.points import LANES, ZERO, Index, Points, Record, value32
 from sdsel.engines.neighbors.pruning import BUFFER_ROWS
 
+#: Copying the lanes' columns pays once they span this many times the vectors needed.
+_MOST_SPREAD = 1.5
+
 
 class Lanes(NamedTuple):
     """The subsets of one pass through a tree."""
 
     mode: int
-    #: Each lane's item, which is -1 in an idle lane.
+    #: Each lane's item, which is -1 in an idle lane, and its subset's number.
     items: Array
+    subsets: Array
     #: The lanes' columns. The items from `n_numeric` on are one-hot.
     train32: Array
     queries32: Array
@@ -31,15 +35,19 @@ class Lanes(NamedTuple):
 
     @classmethod
     def of(cls, points: Points, mode: int, items: Array) -> Self:
-        """Give each item a lane, and copy the items' columns side by side."""
+        """Give each item a lane, which is that of its column if few are then idle."""
         tables = points.train32, points.queries32
-        if mode != PREFIX:
+        n_vectors, places = count_blocks(len(items), LANES), np.arange(len(items))
+        first, stop = int(items.min()) // LANES, int(items.max()) // LANES + 1
+        if mode != PREFIX and stop - first <= _MOST_SPREAD * n_vectors:
+            n_vectors, places = stop - first, items - first * LANES
+            tables = tables[0][first:stop], tables[1][first:stop]
+        elif mode != PREFIX:
             tables = points.take32(items.astype(np.intp))
-        n_vectors = count_blocks(len(items), LANES)
-        padded = np.full(n_vectors * LANES, -1, np.int32)
-        padded[: len(items)] = items
+        padded = np.full((2, n_vectors * LANES), -1, np.int32)
+        padded[0, places], padded[1, places] = items, np.arange(len(items))
         room = np.zeros((n_vectors * (mode == PREFIX), BUFFER_ROWS + RUN, LANES), "f4")
-        return cls(mode, padded, *tables, points.n_numeric, room)
+        return cls(mode, padded[0], padded[1], *tables, points.n_numeric, room)
 
 
 @inlined

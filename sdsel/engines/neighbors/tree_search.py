@@ -194,15 +194,14 @@ def _count_votes(work: _Workspace, query: Record) -> Index:
         doubtful = active & ~clear
         while clear:
             place, clear = lowest_bit(clear), clear & clear - 1
-            subset, winner = first + place, state.winners[place]
+            subset, winner = lanes.subsets[first + place], state.winners[place]
             voting.record(votes, query, subset, winner, votes.request.unit)
         while doubtful:
             place, doubtful = lowest_bit(doubtful), doubtful & doubtful - 1
-            subset = first + place
             for i in range(state.n_duplicates[place]):
-                votes.voters[i] = work.found[subset, i]
-            lane = _describe(tree, lanes, np.intp(subset), query.row)
+                votes.voters[i] = work.found[first + place, i]
+            lane = _describe(tree, lanes, np.intp(first + place), query.row)
             count = voting.add_listed_voters(lane, near, vector, place, votes)
+            subset, n_voters = lanes.subsets[first + place], n_voters + count
             voting.record_shares(votes, query, subset, voting.vote(votes, count))
-            n_voters += count
     return n_voters
