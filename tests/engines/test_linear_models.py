@@ -170,6 +170,14 @@ def test_more_columns_than_rows_need_no_refit(model, n_train):
 
 
 @pytest.mark.parametrize("model", [LDA(), LinearRegression()], ids=repr)
+def test_a_problem_too_wide_to_keep_is_built_for_each_step(model, monkeypatch):
+    monkeypatch.setattr("sdsel.engines.linear.truncating._MOST_KEPT_CELLS", 0)
+    X, y = awkward("plain", 70, 600, 2, seed=0)
+    split = split_of(X, target_for(model, y), 30)
+    assert_responses(model, split, steps_from(range(42), range(42, 50)), 1e-7, every=3)
+
+
+@pytest.mark.parametrize("model", [LDA(), LinearRegression()], ids=repr)
 @pytest.mark.parametrize("digits", [3, 4, 6, 8])
 def test_a_rounded_sum_needs_no_refit(model, digits):
     X, y = awkward("plain", 200, 14, 3, seed=0)

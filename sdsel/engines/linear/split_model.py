@@ -84,8 +84,10 @@ class LinearModel:
         """Return the model with the covariance rows of some columns at hand."""
         if not self._residuals:
             return self.model
+        wanted = np.zeros(len(self.varying) + 1, dtype=bool)  # the last is for padding
         # Column 0 keeps the matrix from being empty, which would mean independence.
-        needed = np.union1d(columns[columns >= 0], [0])
+        wanted[columns] = wanted[0] = True
+        needed = np.flatnonzero(wanted[:-1])
         slots = np.zeros_like(self.model.slots)
         slots[needed] = np.arange(len(needed))
         covariances = np.array([rows[:, needed].T @ rows for rows in self._residuals])

@@ -19,6 +19,8 @@ _MOST_COLUMNS, _MOST_OUTPUTS = 2500, 100
 _FEW_SUBSETS = 4
 #: Up to this size, factorising every subset is quicker than an SVD.
 _FEW_COLUMNS = 32
+#: A wider problem is built when it is needed, since every split would keep a copy.
+_MOST_KEPT_CELLS = 2**20
 
 
 class TruncatingModel(LinearModel):
@@ -64,7 +66,10 @@ class TruncatingModel(LinearModel):
             return
         members = table[which]
         problem = self._problem.compressed(np.unique(members[members >= 0]))
-        write = partial(self._write, request, out)
+        write = partial(self._write, problem, self._columns, request, out)
+        if self._residuals and self._problem.rows.size > _MOST_KEPT_CELLS:
+            for cached in "_problem", "_columns":
+                vars(self).pop(cached, None)
         parent, added, removed = batch.changes()
         changed = added if added.size else removed
         single = which[(changed[which] >= 0).sum(axis=1) == 1]
@@ -93,15 +98,21 @@ class TruncatingModel(LinearModel):
         return self.scaled_validation().T.copy()
 
     def _write(
-        self, request: Request, out: Predictions, which: Array, solutions: Solutions
+        self,
+        problem: PseudoInverse,
+        validation: Array,
+        request: Request,
+        out: Predictions,
+        which: Array,
+        solutions: Solutions,
     ) -> None:
         """Turn some subsets' coefficients into their response, as the kernel would."""
         columns, coefficients, _ = solutions
         count, n_outputs, _ = coefficients.shape
         model = self.model
-        grams = coefficients @ self._problem.targets[:, columns].T
+        grams = coefficients @ problem.targets[:, columns].T
         out.status[which] = self.solution_status(solutions, grams)
-        outputs = coefficients.reshape(-1, len(columns)) @ self._columns[columns]
+        outputs = coefficients.reshape(-1, len(columns)) @ validation[columns]
         outputs = outputs.reshape(count, n_outputs, -1)
         outputs += (model.intercepts + model.bias * np.einsum("ikk->ik", grams))[
             ..., None
