@@ -46,11 +46,10 @@ def find_row_counters(X: Table, columns: Iterable[int], y: Any) -> list[int]:
     untied = np.diff(np.sort(sample, axis=0), axis=0).all(axis=0)
     return [
         int(j)
-        for j, some in zip(columns[untied], sample.T[untied], strict=True)
-        if _is_sorted(codes[some.argsort()])
-        and (order := _counting_order(_numbers(X, np.array([j]))[:, 0])) is not None
+        for j in columns[untied][_sorts(sample.T[untied].argsort(), codes)]
+        if (order := _counting_order(_numbers(X, np.array([j]))[:, 0])) is not None
         and (every := _code(np.asarray(y))).any()
-        and _is_sorted(every[order])
+        and _sorts(order, every)
     ]
 
 
@@ -104,10 +103,9 @@ def _code(y: Array) -> Array:
     )[1]
 
 
-def _is_sorted(codes: Array) -> bool:
-    """Tell whether classes come in blocks, or quantities in order."""
-    counts, steps = np.bincount(codes), codes[1:] - codes[:-1]
+def _sorts(orders: Array, codes: Array) -> Array:
+    """Tell for each order whether it puts classes in blocks, or quantities in order."""
+    counts, steps = np.bincount(codes), np.diff(codes[orders])
     if_shuffled = len(codes) - counts @ counts / len(codes)
-    if np.count_nonzero(steps) <= _MOST_CHANGES * if_shuffled:
-        return True
-    return bool((steps >= 0).all() or (steps <= 0).all())
+    in_blocks = np.count_nonzero(steps, axis=-1) <= _MOST_CHANGES * if_shuffled
+    return np.asarray(in_blocks | (steps >= 0).all(-1) | (steps <= 0).all(-1))
