@@ -28,6 +28,7 @@ from sdsel.search.estimator import Scoring, SearchEstimator
 from sdsel.search.record import Record, build_table, make_record
 from sdsel.search.run import Plan, Run
 from sdsel.search.steps_view import show_steps
+from sdsel.selection.initial import read_initial
 from sdsel.selection.search_space import plan_search
 from sdsel.selection.selector import Selector
 
@@ -162,16 +163,14 @@ class SearchingSelector(Selector, SearchEstimator):
     def _plan(self, problem: Problem, inputs: Inputs) -> Plan:
         columns = self._columns()
         fixed, start = columns.find(self.fixed, "fixed"), NOTHING
-        if (initial := self._read_initial(problem, inputs)) is not None:
+        given = getattr(self, "initial", None)  # only some searches take a start
+        initial = read_initial(given, columns, problem, inputs, self.random_state)
+        if initial is not None:
             start = np.concatenate([fixed, initial])
         size = self.n_features_to_select
         return plan_search(
             problem, inputs.X, columns, size, self.feature_groups, fixed, start
         )
-
-    def _read_initial(self, problem: Problem, inputs: Inputs) -> Array | None:
-        """Return the columns of ``initial``, if the search has one."""
-        return None
 
     def _keep(self, run: Run, best: Scores) -> None:
         super()._keep(run, best)

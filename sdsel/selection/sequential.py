@@ -18,7 +18,6 @@ from sdsel.search.estimator import Scoring
 from sdsel.search.run import Plan, Run
 from sdsel.search.sequential import greedy, sequential_floating
 from sdsel.search.space import Search, Space
-from sdsel.selection.initial import read_initial
 from sdsel.selection.searching import Criterion, SearchingSelector, Size
 
 
@@ -76,11 +75,6 @@ class StepwiseSelector(SearchingSelector):
 
     def _patience(self) -> Any:
         return self.patience
-
-    def _read_initial(self, problem: Problem, inputs: Inputs) -> Array | None:
-        return read_initial(
-            self.initial, self._columns(), problem, inputs, self.random_state
-        )
 
     def _plan(self, problem: Problem, inputs: Inputs) -> Plan:
         plan = super()._plan(problem, inputs)

@@ -4,8 +4,6 @@ from typing import Any
 
 from sdsel.core.parameters import require_count
 from sdsel.core.types import Array, Estimator, Seed
-from sdsel.engines.problem import Problem
-from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.objective import Objective
 from sdsel.evaluation.scores import Scores
 from sdsel.search.estimator import Scoring
@@ -14,7 +12,6 @@ from sdsel.search.run import Run
 from sdsel.search.sampling import random_search
 from sdsel.search.space import Search, Space
 from sdsel.search.sweeps import floating
-from sdsel.selection.initial import read_initial
 from sdsel.selection.searching import Criterion, SearchingSelector, Size
 
 
@@ -292,11 +289,6 @@ class FloatingSelector(SearchingSelector):
         require_count(self.n_subsets, "n_subsets")
         require_count(self.max_sweeps, "max_sweeps", optional=True)
 
-    def _read_initial(self, problem: Problem, inputs: Inputs) -> Array | None:
-        return read_initial(
-            self.initial, self._columns(), problem, inputs, self.random_state
-        )
-
     def _search(self, objective: Objective, space: Space, start: Array) -> Search:
         return floating(
             objective,
@@ -460,11 +452,6 @@ class GeneticSelector(SearchingSelector):
         require_count(self.population_size, "population_size", minimum=2)
         require_count(self.n_generations, "n_generations")
         require_count(self.patience, "patience", optional=True)
-
-    def _read_initial(self, problem: Problem, inputs: Inputs) -> Array | None:
-        return read_initial(
-            self.initial, self._columns(), problem, inputs, self.random_state
-        )
 
     def _search(self, objective: Objective, space: Space, start: Array) -> Search:
         return genetic(
