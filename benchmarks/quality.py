@@ -27,7 +27,7 @@ from benchmarks.report import duration
 #: Few rows make selection matter, and keep the peers affordable.
 MOST_TRAINING_ROWS = 400
 #: Splits of a set, and of one so small that a test row is worth several points.
-REPEATS, REPEATS_IF_SMALL = 4, 10
+REPEATS, REPEATS_IF_SMALL = 8, 32
 #: The models that are fitted to the chosen columns.
 MODELS = {
     "1-NN": KNeighborsClassifier(1),
@@ -78,7 +78,7 @@ def trials(data, name, method, cache=None):
     repeats = REPEATS_IF_SMALL if len(y) < MOST_TRAINING_ROWS else REPEATS
     results = Parallel(-1)(
         delayed(_trial)(method, seed, *split(X, y, name, seed))
-        for seed in range(repeats // 2 if method.slow else repeats)
+        for seed in range(repeats // 4 if method.slow else repeats)
     )
     if path:
         path.parent.mkdir(exist_ok=True)
@@ -132,14 +132,14 @@ def quality(data, cache=None):
         method: [trials(data, name, method, cache) for name in names]
         for method in (*methods.ANY_SIZE, *methods.SLOW, *methods.TEN)
     }
-    halves = {
-        method: [each if method.slow else each[: len(each) // 2] for each in sets]
+    quarters = {
+        method: [each if method.slow else each[: len(each) // 4] for each in sets]
         for method, sets in results.items()
     }
     columns = ["method", *MODELS, "features", "stability", "CPU time"]
     for title, chosen, source in [
         ("quality", methods.ANY_SIZE, results),
-        ("quality_slow", [methods.ALL, methods.RANKING, *methods.SLOW], halves),
+        ("quality_slow", [methods.ALL, methods.RANKING, *methods.SLOW], quarters),
         ("quality_ten", methods.TEN, results),
     ]:
         yield title, columns, [_summary(m, source[m], widths) for m in chosen]

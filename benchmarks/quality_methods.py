@@ -21,7 +21,7 @@ class Method:
 
     name: str
     choose: Callable
-    #: Whether it runs on only half of the splits.
+    #: Whether it runs on only a quarter of the splits.
     slow: bool = False
     #: ``estimate(X, y, columns)`` gives its time, if `choose` takes a quicker route.
     estimate: Callable | None = None

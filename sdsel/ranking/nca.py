@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.stats import rankdata
 
 from sdsel.core.limits import blocks, count_blocks
 from sdsel.core.types import Array, Table
@@ -20,10 +21,14 @@ from sdsel.ranking.sample import draw_sample, has_classes, standardise
 _MOST_ROWS, _MOST_QUERIES = 3000, 1000
 #: Cells are clipped at this many standard deviations, so that outliers rule nothing.
 _CLIP = 3.0
-#: The sum of the weights, which sets how sharply a row prefers its nearest.
-_TOTAL_WEIGHT = 5.0
-#: The steps in a round of elimination, and their length. Going further fits noise.
-_STEPS, _RATE = 2, 0.4
+#: The sum of the weights sets how sharply a row prefers its nearest. It grows with the
+#: rows, as ``(rows / _ROWS) ** _POWER``, as among few the nearest is luck.
+_ROWS, _POWER = 15, 0.4
+#: Each round takes one step of this length, as going further fits noise. It keeps
+#: this power of the last round's weights, whose rivals have gone.
+_RATE, _MEMORY = 0.5, 0.75
+#: The share of the columns that survives a round.
+_SURVIVORS = 0.8
 #: Added to a row's chance of agreement, so that hopeless rows pull little.
 FLOOR = 0.2
 #: The numbers in a work array, few enough to stay in cache.
@@ -33,21 +38,21 @@ _BLOCK_CELLS = 2**18
 def rank_by_nca(X: Table, y: Array, scheduler: Scheduler) -> Array:
     """Fit the weights, drop the lightest columns, and fit again."""
     X, y = draw_sample(X, y, _MOST_ROWS)
-    X = _without_outliers(X)
-    y = y if has_classes(y) else _without_outliers(y)
+    X = _without_long_tails(X)
+    y = y if has_classes(y) else _without_long_tails(y)
     weights = X.any(axis=0).astype(np.float64)
-    turns = _take_turns(len(X))
+    turns, total = _take_turns(len(X)), (len(X) / _ROWS) ** _POWER
 
     def weigh(columns: Array) -> Array:
         if not weights[columns].any():
             return np.zeros(len(columns))
-        left, fitted = X.take(columns, axis=1), _halfway_to_equal(weights[columns])
-        for _ in range(_STEPS):
-            fitted = _descend(fitted, gradient(left, y, fitted, next(turns), scheduler))
-        weights[columns] = fitted
-        return fitted
+        start = weights[columns] ** _MEMORY
+        start *= total / start.sum()
+        slope = gradient(X.take(columns, axis=1), y, start, next(turns), scheduler)
+        weights[columns] = _descend(start, slope)
+        return weights[columns]
 
-    return eliminate(X.shape[1], weigh, scheduler.budget)
+    return eliminate(X.shape[1], weigh, scheduler.budget, _SURVIVORS)
 
 
 def gradient(
@@ -55,10 +60,12 @@ def gradient(
 ) -> Array:
     """Differentiate the mean of ``-log(FLOOR + chance of agreement)`` by the weights.
 
-    The mean is over the rows `queries`, with each class counting alike.
+    The mean is over the rows `queries`, with each class counting alike, both among
+    the rows that pick and among those that are picked.
     """
     weights, squares = weights.astype(X.dtype), X * X
-    norms, shares = squares @ weights, _shares(y[queries]).astype(X.dtype)
+    norms = squares @ weights - np.log(_shares(y), dtype=X.dtype)
+    shares = _shares(y[queries]).astype(X.dtype)
 
     def add_up(part: slice) -> Array:
         rows = queries[part]
@@ -109,21 +116,14 @@ def _shares(y: Array) -> Array:
 def _descend(weights: Array, slope: Array) -> Array:
     """Multiply the weights, so that they stay positive, by a step of a fixed length."""
     size = np.linalg.norm(slope) / np.sqrt(len(slope)) or 1
-    return _rescale(weights * np.exp(np.clip(-_RATE * slope / size, -4, 4)))
+    return np.asarray(weights * np.exp(np.clip(-_RATE * slope / size, -4, 4)))
 
 
-def _halfway_to_equal(weights: Array) -> Array:
-    """Forget half of the last round, whose rivals have gone. A constant stays at 0."""
-    roots = np.sqrt(weights / weights.mean())
-    return _rescale((roots + (roots > 0)) ** 2)
-
-
-def _rescale(weights: Array) -> Array:
-    return np.asarray(weights * (_TOTAL_WEIGHT / weights.sum()))
-
-
-def _without_outliers(X: Array) -> Array:
-    return standardise(np.clip(standardise(X), -_CLIP, _CLIP)).astype(np.float32)
+def _without_long_tails(X: Array) -> Array:
+    """Blend values with their ranks, which spread out the bulk of a skewed column."""
+    X = standardise(X).astype(np.float32)
+    blend = np.clip(X, -_CLIP, _CLIP) + standardise(rankdata(X, axis=0))
+    return standardise(blend).astype(np.float32)
 
 
 def _take_turns(n_rows: int) -> Iterator[Array]:

@@ -37,20 +37,23 @@ def allowed_part(curve: Scores, space: Space) -> Scores:
 def smooth(curve: Scores, n_splits: int) -> Array:
     """Rate each size by the scores around it, as its own is partly luck.
 
-    A size more than a standard error below the best gets minus infinity.
+    A size more than half a standard error below the best gets minus infinity.
     """
     mean, top, logs = curve.mean, curve.mean.max(), np.log(curve.batch.items)
     if np.isinf(top):
         return mean
-    error = np.median(_standard_errors(curve, n_splits)) + tie_margin(top, curve.scale)
-    rivals, weights = (
-        mean >= top - error,
-        1 - abs(logs[:, None] - logs) / np.log(_WINDOW),
-    )
-    weights = weights[rivals].clip(min=0) * (mean >= top - _CLIFF * error)
+    error = typical_error(curve, n_splits) + tie_margin(top, curve.scale)
+    rivals = mean >= top - error / 2
+    weights = 1 - abs(logs[rivals, None] - logs) / np.log(_WINDOW)
+    weights = weights.clip(min=0) * (mean >= top - _CLIFF * error)
     smoothed = np.full(len(mean), -np.inf)
     smoothed[rivals] = weights @ mean / weights.sum(axis=1)
     return smoothed
+
+
+def typical_error(curve: Scores, n_splits: int) -> float:
+    """Return the median, over the sizes, of a score's standard error."""
+    return float(np.median(_standard_errors(curve, n_splits)))
 
 
 def _choose(curve: Scores, n_splits: int, parsimony: float | str) -> int:

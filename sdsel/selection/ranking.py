@@ -13,10 +13,14 @@ from sdsel.evaluation.objective import Objective
 from sdsel.evaluation.scores import Scores
 from sdsel.ranking.rankers import Candidates, Ranker, read_rankers
 from sdsel.search.estimator import MOST_HELD_OUT, Scoring
-from sdsel.search.prefixes import allowed_part, prefixes, smooth
+from sdsel.search.prefixes import allowed_part, prefixes, smooth, typical_error
 from sdsel.search.run import Plan, Run
 from sdsel.search.space import Search, Space
 from sdsel.selection.searching import Criterion, SearchingSelector, Size
+
+#: The standard errors by which another ranker must beat NCA. A smaller lead is mostly
+#: luck, and NCA then does as well or better on unseen rows.
+_LEAD_OVER_NCA = 2
 
 
 class RankingSelector(SearchingSelector):
@@ -34,7 +38,8 @@ class RankingSelector(SearchingSelector):
         columns, with categories encoded and gaps filled.
     ranker : str, callable or list of those, default="auto"
         How to order the features. Of a list, the member that scores best is used, and
-        the last of equals.
+        the last of equals. To replace "nca", a member must lead it by two standard
+        errors over the splits.
 
         - "auto" is ``["f", "relieff", "nca"]``.
         - "f" is the F statistic of each column alone, as in ``SelectKBest``.
@@ -64,8 +69,8 @@ class RankingSelector(SearchingSelector):
     n_features_to_select : "best", int, float or (min, max), default="best"
         How many to keep: a count, a share, or the best size of all or in a range.
         Sizes are tried one by one up to 20, and then in steps of 15%. Of those within
-        a standard error of the top score, the best is the one around which the scores
-        are highest.
+        half a standard error of the top score, the best is the one around which the
+        scores are highest.
     parsimony : float or "1se", default=0.0
         Return the smallest subset within this much of the best score. "1se" is one
         standard error over the splits.
@@ -199,7 +204,6 @@ class RankingSelector(SearchingSelector):
                 budget.cancel()
                 raise
             run = super()._run(ranked, Budget(budget.seconds_left), tasks)
-            # Rankers often tie where the data is easy. NCA, the last, then does best.
             if best is None or _merit(run) >= _merit(best):
                 best = run
             budget.has_result = best.best() is not None
@@ -255,7 +259,11 @@ def _merit(run: Run) -> tuple[int, float]:
     """Rate a ranker by its best smoothed score, if it reached the size asked for."""
     if (best := run.best()) is None:
         return 0, -np.inf
-    space = run.plan.space
+    space, n_splits = run.plan.space, run.objective.n_splits
     curve = allowed_part(run.steps[0].rows, space)
     reached = min(len(best.subset), space.sizes[0])
-    return reached, smooth(curve, run.objective.n_splits).max()
+    merit = smooth(curve, n_splits).max()
+    assert isinstance(run.plan, _RankedPlan)
+    if run.plan.ranker == "nca" and np.isfinite(merit):
+        merit += _LEAD_OVER_NCA * typical_error(curve, n_splits)
+    return reached, merit

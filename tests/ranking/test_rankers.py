@@ -80,6 +80,7 @@ def naive_nca_loss(X, y, weights, queries):
     losses = []
     for i in queries:
         odds = np.exp(-((X - X[i]) ** 2) @ weights)
+        odds /= np.bincount(y)[y] if y.ndim == 1 else 1
         odds[i] = 0
         agree = y == y[i] if y.ndim == 1 else np.exp(-((y - y[i]) ** 2).ravel() / 2)
         losses.append(-np.log(nca.FLOOR + odds @ agree / odds.sum()))

@@ -112,6 +112,23 @@ def test_a_list_uses_its_best_member():
         assert selector.best_score_ == ranked(ranker="relieff").fit(X, y).best_score_
 
 
+@pytest.mark.filterwarnings("ignore:The choice is no better")
+@pytest.mark.parametrize(("lead", "winner"), [(0.015, "nca"), (0.025, "f")])
+def test_nca_gives_way_only_to_a_lead_of_two_standard_errors(lead, winner):
+    X, _ = b_plus_d()
+    X, rows = pd.DataFrame(X).add_prefix("x"), np.arange(len(X))
+    y = X.x1 * X.x3 > 0
+    X["x0"] += y / 2  # the only column that F sees, and no match for the pair
+
+    def scorer(model, X_val, y_val):
+        error = 0.01 if len(y_val) == 10 else -0.01
+        return 0.5 + error + lead * bool(np.isin(X_val, X.x0).any())
+
+    cv = [(rows[10:], rows[:10]), (rows[12:], rows[:12])]
+    selector = ranked(GaussianNB(), ranker=["nca", "f"], scoring=scorer, cv=cv)
+    assert selector.set_params(n_features_to_select=1).fit(X, y).ranker_ == winner
+
+
 def curve_of(scores, **params):
     """Fit on splits that score ``scores[size - 1]``, give or take 0.01."""
     X, y = toy(len(scores))
