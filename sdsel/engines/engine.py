@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from sdsel.core.column_map import ColumnMap
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.supported import SupportedParameters
 
@@ -57,6 +58,8 @@ class SplitData:
     #: The validation rows of all splits, if they share `table` and each trains on just
     #: those of the others, as in k-fold. Work on a fold can then serve every split.
     folds: tuple[Array, ...] = ()
+    #: The columns of each feature, if known. A subset holds all of those or none.
+    features: ColumnMap | None = None
 
     @cached_property
     def X(self) -> Array:

@@ -153,11 +153,14 @@ class SplitModels:
                 weights,
                 self._one_pass,
                 problem.folds,
+                columns,
             )
             declined = columns.add_up(extreme) > 0
         else:
             result = problem.preprocess(index)
             values, extreme = self._blank(result.values)
+            declined = columns.add_up(result.declined) > 0
+            columns = columns.then(result.outputs)
             split = SplitData(
                 values[: len(train)],
                 values[len(train) :],
@@ -165,9 +168,8 @@ class SplitModels:
                 np.arange(len(validation)),
                 y[train],
                 None if weights is None else weights[train],
+                features=columns,
             )
-            declined = columns.add_up(result.declined) > 0
-            columns = columns.then(result.outputs)
             declined |= (columns.add_up(extreme) > 0) | (columns.widths == 0)
             if result.sparse.any() and not self._engine.takes_sparse:
                 are_sparse = result.are_sparse

@@ -23,6 +23,7 @@ from sdsel.core.batches import (
     Subsets,
 )
 from sdsel.core.budget import Budget, BudgetSpent
+from sdsel.core.column_map import ColumnMap
 from sdsel.core.limits import MEMORY_BUDGET
 from sdsel.engines.engine import Outline, SplitData
 from sdsel.engines.neighbors import routes, tree_search
@@ -35,10 +36,11 @@ def make_engine(y, k=1):
     return NeighborsEngine(KNeighborsClassifier(k), outline)
 
 
-def make_split(X, y, n_train=None):
+def make_split(X, y, n_train=None, features=None):
     """Train on the first rows, or with no `n_train` leave one out."""
     rows, X = np.arange(len(X)), np.ascontiguousarray(X, dtype=float)
-    return SplitData(X, X, rows[:n_train], rows[n_train:], y, None, n_train is None)
+    sides, one_out = (rows[:n_train], rows[n_train:]), n_train is None
+    return SplitData(X, X, *sides, y, None, one_out, features=features)
 
 
 def naive_shares(split, subset, k):
@@ -208,7 +210,7 @@ def test_subsets_with_the_most_common_columns_and_changes():
 
 
 def mixed_table(kinds, n_rows, seed):
-    """Standardised columns, and a padded table of each feature's."""
+    """Standardised columns, and those of each feature."""
     random, parts = np.random.default_rng(seed), []
     for kind in kinds:
         if kind in ("number", "pair"):
@@ -225,10 +227,8 @@ def mixed_table(kinds, n_rows, seed):
         else:  # some levels are rare or absent
             parts.append(np.eye(kind)[random.geometric(0.3, size=n_rows) % kind])
     X, widths = np.hstack(parts), np.array([part.shape[1] for part in parts])
-    offsets = np.arange(widths.max())
-    groups = (widths.cumsum() - widths)[:, None] + offsets
     X = (X - X.mean(axis=0)) / np.where(X.std(axis=0), X.std(axis=0), 1)
-    return X, np.where(offsets < widths[:, None], groups, -1)
+    return X, ColumnMap(np.arange(X.shape[1]), widths)
 
 
 KINDS = ["number", "pair", "flags", "counts", "even", "dropped", 2, 3, 30]
@@ -237,7 +237,7 @@ KINDS = ["number", "pair", "flags", "counts", "even", "dropped", 2, 3, 30]
 @pytest.mark.parametrize(
     "n_examples", [15, pytest.param(150, marks=pytest.mark.slow)], ids=["few", "many"]
 )
-def test_steps_over_one_hot_blocks_and_other_groups(n_examples):
+def test_every_route_over_one_hot_blocks_and_other_groups(n_examples):
     @settings(max_examples=n_examples)
     @given(
         kinds=st.lists(st.sampled_from(KINDS), min_size=4, max_size=7),
@@ -245,17 +245,20 @@ def test_steps_over_one_hot_blocks_and_other_groups(n_examples):
         k=st.sampled_from([1, 1, 4]),
         one_out=st.booleans(),
         scale=st.sampled_from([1, 1, 1e-60]),
+        tree_cost=st.sampled_from([0, np.inf]),
         seed=st.integers(0, 99),
     )
-    def run(kinds, n_rows, k, one_out, scale, seed):
-        X, groups = mixed_table(kinds, n_rows, seed)
-        y = np.random.default_rng(seed).permutation(n_rows) % 3
-        batches = [
-            GroupAdditions(groups[:n][groups[:n] >= 0], groups[n:]) for n in (0, 1, 2)
-        ]
-        batches.append(GroupRemovals(np.arange(X.shape[1])[::-1], groups))
+    def run(kinds, n_rows, k, one_out, scale, tree_cost, seed):
+        X, features = mixed_table(kinds, n_rows, seed)
+        random = np.random.default_rng(seed)
+        y, order = random.permutation(n_rows) % 3, random.permutation(len(kinds))
+        batches = [Additions(order[:n], order[n:]) for n in (0, 1, 2)]
+        batches.append(Prefixes(order, np.arange(len(kinds)) + 1))
         n_train = None if one_out else n_rows * 3 // 4
-        check(make_split(X * scale, y, n_train), batches, k)
+        split = make_split(X * scale, y, n_train, features)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(routes, "_tree_terms", lambda *_: np.array(tree_cost))
+            check(split, map(features.translate, batches + every_route(len(kinds))), k)
 
     run()
 
@@ -267,26 +270,18 @@ def test_groups_with_no_columns():
     check(make_split(X, np.arange(40) % 2, 30), [*batches, GroupRemovals(base, none)])
 
 
-def test_batches_that_cut_a_known_block_and_a_second_table():
-    X, groups = mixed_table(["even", 30, 3, "number", "dropped"], 400, seed=0)
-    rows, columns = np.arange(300), np.arange(X.shape[1])
-    batches = [
-        GroupAdditions(columns[:0], groups),
-        GroupRemovals(columns, groups),
-        Removals(columns, columns),
-        Additions(columns[:2], columns[2:]),
-        GroupAdditions(columns[:2], groups[1:]),
-        GroupAdditions(columns[:4], np.array([[4, 5], [33, 34], [37, -1]])),
-    ]
-    check(SplitData(X[:300], X[300:], rows, rows[:100], rows % 2), batches)
+def test_one_hot_blocks_in_a_second_table():
+    X, features = mixed_table(["even", 30, 3, "number", "dropped"], 400, seed=0)
+    rows, batches = np.arange(300), map(features.translate, every_route(5))
+    split = SplitData(X[:300], X[300:], rows, rows[:100], rows % 2, features=features)
+    check(split, batches)
 
 
 def test_one_hot_blocks_stay_in_the_lanes(monkeypatch):
     monkeypatch.delattr(routes.Router, "_unrelated")
-    X, groups = mixed_table(["even", 30, 3, "number", "dropped"], 400, seed=0)
-    columns = np.arange(X.shape[1])
-    batches = GroupAdditions(columns[:4], groups[1:]), GroupRemovals(columns, groups)
-    check(make_split(X, np.arange(400) % 2, 300), batches)
+    X, features = mixed_table(["even", 30, 3, "number", "dropped"], 400, seed=0)
+    batches = map(features.translate, every_route(5)[:2])
+    check(make_split(X, np.arange(400) % 2, 300, features), batches)
 
 
 @pytest.mark.parametrize("vast", [1e12, -3.4e38, 1e90])
@@ -336,7 +331,7 @@ def test_splits_of_one_table_share_its_copy():
     X, y = np.eye(9), np.arange(9) % 2
     engine = make_engine(y)
     one, two, other = (
-        engine.prepare(make_split(table, y, n)).one_hot.points
+        engine.prepare(make_split(table, y, n)).merged.points
         for table, n in [(X, 5), (X, 6), (X + 1, 6)]
     )
     assert one.train32 is one.queries32 is two.train32

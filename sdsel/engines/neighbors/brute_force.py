@@ -7,7 +7,7 @@ import numpy as np
 from sdsel.core.compiled import inlined, kernel
 from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
-from sdsel.core.vectors import Vector, absolute, bits, load, spread, store
+from sdsel.core.vectors import Vector, absolute, bits, load, spread, store, where
 from sdsel.engines.neighbors import near_rows, voting
 from sdsel.engines.neighbors.common_columns import Differences
 from sdsel.engines.neighbors.exact import PREFIX
@@ -44,6 +44,7 @@ class Tiles(NamedTuple):
     queries32: Array
     #: (tile, lane).
     truth: Array
+    n_numeric: int
 
     @classmethod
     def of(cls, request: Request) -> Self:
@@ -53,7 +54,8 @@ class Tiles(NamedTuple):
         extents = abs(train32).max(axis=0).max(axis=1)
         _, queries32 = _tile(points.queries32, queries["row"], LANES)
         truth = np.resize(queries["truth"], (len(queries32), LANES))
-        return cls(len(rows), tiled, train32, extents, len(queries), queries32, truth)
+        training = len(rows), tiled, train32, extents
+        return cls(*training, len(queries), queries32, truth, points.n_numeric)
 
 
 def _tile(table: Array, rows: Array, size: int) -> tuple[Array, Array]:
@@ -161,11 +163,12 @@ def _start_list(
     lengths = most_removed = spread(ZERO, LANES)
     for j in range(len(members)):
         values = load(tiles.queries32, (vector, members[j]), LANES)
-        lengths += values * values
+        if members[j] < tiles.n_numeric:
+            lengths += values * values
     for j in range(len(removed)):
         gap = absolute(load(tiles.queries32, (vector, removed[j]), LANES))
         gap += tiles.extents[np.uintp(removed[j])]
-        most_removed += gap * gap
+        most_removed += gap * gap if removed[j] < tiles.n_numeric else gap
     active = load(POSITIONS, (), LANES) < tiles.n_queries - vector * LANES
     n_terms, margins = len(members) + 2 * len(removed), near.states[0].margins
     near_rows.start_list(near, 0, active, lengths, n_terms)
@@ -193,8 +196,12 @@ def _add_columns(
     for j in range(len(columns)):
         values = load(tiles.queries32, (vector, columns[j]), LANES)
         rows = tiles.train32[at, np.uintp(columns[j])]
-        first = _add_terms(first, values, rows, 0, np.float32(sign))
-        second = _add_terms(second, values, rows, RUN, np.float32(sign))
+        if columns[j] < tiles.n_numeric:
+            first = _add_terms(first, values, rows, 0, np.float32(sign))
+            second = _add_terms(second, values, rows, RUN, np.float32(sign))
+        else:
+            first = _add_levels(first, values, rows, 0, np.float32(sign))
+            second = _add_levels(second, values, rows, RUN, np.float32(sign))
     return first, second
 
 
@@ -204,6 +211,17 @@ def _add_terms(run: Run, values: Vector, rows: Array, i: int, sign: np.float32) 
     c, d = values - rows[i + 2], values - rows[i + 3]
     a, b, c, d = sign * a * a, sign * b * b, sign * c * c, sign * d * d
     return run[0] + a, run[1] + b, run[2] + c, run[3] + d
+
+
+@inlined
+def _add_levels(run: Run, values: Vector, rows: Array, i: int, sign: np.float32) -> Run:
+    """Add the terms of a merged one-hot block."""
+
+    def add(total: Vector, level: np.float32) -> Vector:
+        return where(values != level, total + sign * (values + level), total)
+
+    a, b = add(run[0], rows[i]), add(run[1], rows[i + 1])
+    return a, b, add(run[2], rows[i + 2]), add(run[3], rows[i + 3])
 
 
 @inlined

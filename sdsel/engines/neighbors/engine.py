@@ -11,7 +11,7 @@ from sdsel.engines.engine import Engine, Outline, SplitData
 from sdsel.engines.supported import Unsupported, anything, count, one_of
 
 if TYPE_CHECKING:
-    from sdsel.engines.neighbors.one_hot import OneHotBlocks
+    from sdsel.engines.neighbors.one_hot import Merged
     from sdsel.engines.supported import SupportedParameters
 
 
@@ -38,18 +38,18 @@ class NeighborsEngine(Engine):
         if model.n_neighbors > outline.fewest_rows:
             raise Unsupported("n_neighbors exceeds the number of training rows")
         #: The latest split's tables and their copies, which the next one may share.
-        self._latest: tuple[tuple[object, ...], OneHotBlocks] | None = None
+        self._latest: tuple[tuple[object, ...], Merged] | None = None
         self._lock = threading.Lock()
 
     def prepare(self, split: SplitData) -> object:
-        from sdsel.engines.neighbors.one_hot import OneHotBlocks
+        from sdsel.engines.neighbors.one_hot import merge_one_hot
         from sdsel.engines.neighbors.points import Points
         from sdsel.engines.neighbors.split_model import NeighborsModel
 
         tables = split.table, split.validation_table
         with self._lock:
             if not (self._latest and all(map(is_, self._latest[0], tables))):
-                self._latest = tables, OneHotBlocks(Points.of(*tables))
-            one_hot = self._latest[1]
+                self._latest = tables, merge_one_hot(Points.of(*tables), split.features)
+            merged = self._latest[1]
         k = int(self.model.n_neighbors)
-        return NeighborsModel(one_hot, split, k, self.outline.n_classes)
+        return NeighborsModel(merged, split, k, self.outline.n_classes)

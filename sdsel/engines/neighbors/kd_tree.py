@@ -47,6 +47,7 @@ def build_tree(request: Request, columns: Array, n_shared: int) -> Tree:
     asked = queries["row"] | np.arange(len(queries), dtype=np.uint64) << 32
     starts, stack = np.empty(len(rows) + 1, np.intp), np.empty((len(rows), 2), np.intp)
     keys, columns = np.empty(max(len(rows), len(queries))), columns.astype(np.intp)
+    columns[:n_shared].sort()
     n_leaves = _split(points, columns, rows, asked, (starts, stack, keys))
     n_branches = count_blocks(n_leaves, BRANCH)
     n_blocks = n_branches + count_blocks(n_branches, BRANCH)

@@ -12,7 +12,15 @@ from sdsel.core.vectors import Vector, bits, load, spread, store, where
 from sdsel.engines.neighbors.exact import ADD, PREFIX, REMOVE
 from sdsel.engines.neighbors.kd_tree import Tree
 from sdsel.engines.neighbors.near_rows import RUN, NearRows, offer, start_list
-from sdsel.engines.neighbors.points import LANES, ZERO, Index, Points, Record, value32
+from sdsel.engines.neighbors.points import (
+    LANES,
+    ZERO,
+    Index,
+    Points,
+    Record,
+    term,
+    value32,
+)
 from sdsel.engines.neighbors.pruning import BUFFER_ROWS
 
 #: Copying the lanes' columns pays once they span this many times the vectors needed.
@@ -74,14 +82,14 @@ def start_lanes(
 
 @inlined
 def sum_prefixes(
-    table: Array, rows: Array, tree: Tree, lanes: Lanes, query: Array
+    points: Points, rows: Array, tree: Tree, lanes: Lanes, query: Array
 ) -> None:
     """Sum some rows' terms beyond the shared columns, for each prefix."""
     for i in range(len(rows)):
         total, lane = ZERO, 1
         for j in range(np.uintp(tree.n_shared), np.uintp(len(query))):
-            gap = value32(table, rows[i], tree.columns[j]) - query[j]
-            total += gap * gap
+            value = value32(points.train32, rows[i], tree.columns[j])
+            total += term(value, query[j], tree.columns[j] >= points.n_numeric)
             lanes.prefixes[np.uintp(lane // LANES), i, np.uintp(lane % LANES)] = total
             lane += np.intp(j) + 1 == lanes.items[np.uintp(lane)]
 

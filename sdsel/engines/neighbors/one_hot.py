@@ -5,10 +5,11 @@ the squared step of its level's column, or 0 if it has no column. The block's te
 two rows is then ``a + b``, or 0 if ``a == b``.
 """
 
-import threading
+from typing import NamedTuple
 
 import numpy as np
 
+from sdsel.core.column_map import ColumnMap
 from sdsel.core.types import Array
 from sdsel.engines.neighbors.points import CLIP, LANES, Points
 
@@ -18,44 +19,27 @@ _MOST_LEVELS = 512
 _Block = tuple[Array, Array, Array]
 
 
-class OneHotBlocks:
-    """The blocks of some points, as far as the batches so far have shown them."""
+class Merged(NamedTuple):
+    """Points with one column for each block, and where the table's columns went."""
 
-    def __init__(self, points: Points) -> None:
-        self.points = self._merged = points
-        #: Where each column is among the merged points.
-        self._places = np.arange(points.n_numeric)
-        self._blocks: list[_Block] = []
-        self._seen = np.zeros(points.n_numeric, dtype=bool)
-        self._lock = threading.Lock()
+    points: Points
+    #: A block's first column stands for it, and its others for nothing.
+    columns: ColumnMap
 
-    def merge(self, base: Array, groups: Array) -> tuple[Points, Array, Array]:
-        """Return points, the columns of `base` in them, and each group's or else -1."""
-        if groups.shape[1] == 1 and not self._blocks:
-            return self.points, base, groups[:, 0]
-        sizes, leaders = (groups >= 0).sum(axis=1), groups.max(axis=1, initial=-1)
-        with self._lock:
-            self._learn(groups[(sizes > 1) & ~self._seen[leaders]])
-            points, places = self._merged, self._places
-        widths, merged = np.bincount(places), np.unique(places[base])
-        if widths[merged].sum() > len(base):  # it holds only a part of some block
-            return self.points, base, np.where(sizes == 1, leaders, -1)
-        items = places[leaders]
-        inside = ((places[groups] == items[:, None]) & (groups >= 0)).sum(axis=1)
-        whole = (inside == sizes) & (sizes == widths[items])
-        return points, merged, np.where(whole, items, -1)
 
-    def _learn(self, groups: Array) -> None:
-        (train, queries), n_known = self.points[:2], len(self._blocks)
-        tables = [train] if queries is train else [train, queries]
-        for group in groups:
-            columns = group[group >= 0]
-            if len(columns) <= _MOST_LEVELS and not self._seen[columns].any():
-                self._seen[columns] = True
-                if found := _find_levels(np.hstack([X.T[columns] for X in tables])):
-                    self._blocks.append((columns, *found))
-        if len(self._blocks) > n_known:
-            self._merged, self._places = _merge_blocks(self.points, self._blocks)
+def merge_one_hot(points: Points, features: ColumnMap | None) -> Merged:
+    """Merge each feature whose columns are a one-hot block."""
+    train, queries = points[:2]
+    tables, blocks = [train] if queries is train else [train, queries], []
+    if features is not None:
+        widths = features.widths
+        for feature in np.flatnonzero((widths > 1) & (widths <= _MOST_LEVELS)):
+            columns = features.columns(feature[None])
+            if found := _find_levels(np.hstack([X.T[columns] for X in tables])):
+                blocks.append((columns, *found))
+    if not blocks:
+        return Merged(points, ColumnMap.identity(points.n_numeric))
+    return _merge_blocks(points, blocks)
 
 
 def _find_levels(values: Array) -> tuple[Array, Array] | None:
@@ -67,12 +51,12 @@ def _find_levels(values: Array) -> tuple[Array, Array] | None:
     return (hot.argmax(axis=0) + 1) * hot.any(axis=0), np.append(0, (on - off) ** 2)
 
 
-def _merge_blocks(points: Points, blocks: list[_Block]) -> tuple[Points, Array]:
-    """Return points with a column for each block, and where each column went."""
+def _merge_blocks(points: Points, blocks: list[_Block]) -> Merged:
+    """Put the other columns first, and then one for each block."""
     places = np.arange(points.n_numeric)
     for i, (columns, _, _) in enumerate(blocks):
         places[columns] = points.n_numeric + i
-    _, kept, places = np.unique(places, return_index=True, return_inverse=True)
+    _, kept = np.unique(places, return_index=True)
     n_numeric, shared = len(kept) - len(blocks), points.queries is points.train
     train, (train32, queries32) = points.train.take(kept, axis=1), points.take32(kept)
     queries = train if shared else points.queries.take(kept, axis=1)
@@ -83,7 +67,8 @@ def _merge_blocks(points: Points, blocks: list[_Block]) -> tuple[Points, Array]:
         lane = np.s_[j // LANES, :, j % LANES]
         train32[lane], queries32[lane] = map(_make_distinct(steps32).take, sides)
     train.flags.writeable = queries.flags.writeable = False
-    return Points(train, queries, train32, queries32, points.scale, n_numeric), places
+    merged = Points(train, queries, train32, queries32, points.scale, n_numeric)
+    return Merged(merged, ColumnMap.from_owners(kept, points.n_numeric))
 
 
 def _make_distinct(steps: Array) -> Array:

@@ -83,7 +83,7 @@ def value32(table: Array, row: Index, column: Index) -> np.float32:
 
 
 @inlined
-def term(a: float, b: float, one_hot: bool) -> float:
+def term(a: Any, b: Any, one_hot: bool) -> Any:
     """Return what one column adds to the distance between two rows."""
     return (a + b) * (a != b) if one_hot else (a - b) * (a - b)
 

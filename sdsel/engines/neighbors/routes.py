@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from sdsel.core.batches import Batch, Prefixes, Subsets
+from sdsel.core.column_map import ColumnMap
 from sdsel.core.limits import MEMORY_BUDGET, blocks
 from sdsel.core.types import Array
 from sdsel.engines.neighbors.brute_force import Tiles, search_all_rows
 from sdsel.engines.neighbors.duplicates import search_single_columns
 from sdsel.engines.neighbors.exact import ADD, PREFIX, REMOVE
 from sdsel.engines.neighbors.kd_tree import LEAF, build_tree
-from sdsel.engines.neighbors.one_hot import OneHotBlocks
 from sdsel.engines.neighbors.points import LANES
 from sdsel.engines.neighbors.tree_search import TASK_TERMS, search_tree
 from sdsel.engines.neighbors.voting import Request
@@ -37,24 +37,26 @@ _PASS_TERMS, _ROW_TERMS, _QUERY_TERMS = 10_000_000, 3500, 18_000
 class Router:
     """Answers one request for any batch, with the totals of `Request.new_totals`."""
 
-    def __init__(self, request: Request, one_hot: OneHotBlocks) -> None:
-        self.request, self.one_hot = request, one_hot
+    def __init__(self, request: Request, columns: ColumnMap) -> None:
+        #: `columns` leads from the columns of a batch to those of the points.
+        self.request, self.columns = request, columns
 
     def totals(self, batch: Batch, scheduler: Scheduler) -> Array:
         """Add up the votes of each subset."""
+        batch = self.columns.translate(batch)
         if isinstance(batch, Prefixes) and not _suits_brute_force(self.request, batch):
             seconds = self.request.seconds(len(batch))
             return _join(self._prefixes, [*_similar_sizes(batch)], seconds, scheduler)
         if isinstance(batch, Prefixes | Subsets):
             return self._unrelated(batch, scheduler)
-        parent, added, removed = batch.changes()
+        base, added, removed = batch.changes()
         groups, removing = (removed, True) if removed.size else (added, False)
-        points, base, items = self.one_hot.merge(parent, groups)
-        in_lanes = (items >= 0) & (len(base) > _FEW_COLUMNS or not removing)
+        single = (groups >= 0).sum(axis=1) == 1
+        in_lanes = single & (len(base) > _FEW_COLUMNS or not removing)
         if not in_lanes.any():
             return self._unrelated(batch, scheduler)
-        request, items = self.request._replace(points=points), items[in_lanes]
-        found = _step(request, base, REMOVE if removing else ADD, items, scheduler)
+        mode, items = REMOVE if removing else ADD, groups[in_lanes].max(axis=1)
+        found = _step(self.request, base, mode, items, scheduler)
         if in_lanes.all():
             return found
         totals = self.request.new_totals(len(batch))

@@ -5,7 +5,7 @@ import numpy as np
 from sdsel.core.batches import Batch
 from sdsel.core.types import Array
 from sdsel.engines.engine import Predictions, SplitData, all_ok
-from sdsel.engines.neighbors.one_hot import OneHotBlocks
+from sdsel.engines.neighbors.one_hot import Merged
 from sdsel.engines.neighbors.routes import Router
 from sdsel.engines.neighbors.voting import QUERY, Request
 from sdsel.engines.scheduler import Scheduler
@@ -15,9 +15,9 @@ class NeighborsModel:
     """Predicts one split's validation rows from any subsets of the columns."""
 
     def __init__(
-        self, one_hot: OneHotBlocks, split: SplitData, k: int, n_classes: int
+        self, merged: Merged, split: SplitData, k: int, n_classes: int
     ) -> None:
-        self.one_hot, self.split, self.k, self.n_classes = one_hot, split, k, n_classes
+        self.merged, self.split, self.k, self.n_classes = merged, split, k, n_classes
         self._unit = 2 ** (62 - len(split.validation).bit_length())
         self._routers: dict[tuple[bool, bool], Router] = {}
 
@@ -41,7 +41,7 @@ class NeighborsModel:
         return all_ok(np.divide(totals.T, self._unit, order="C"))
 
     def _router(self, majority: bool, truth: Array | None = None) -> Router:
-        split, points, counting = self.split, self.one_hot.points, truth is not None
+        split, points, counting = self.split, self.merged.points, truth is not None
         if (majority, counting) not in self._routers:
             queries = np.empty(len(split.validation), QUERY)
             queries["row"], queries["place"] = split.validation, np.arange(len(queries))
@@ -51,5 +51,5 @@ class NeighborsModel:
             rows, labels = split.train.astype(np.uint64), split.truth.astype(np.int32)
             rules = self.n_classes, self.k, split.leave_one_out, majority, counting
             request = Request(points, rows, queries, labels, *rules, self._unit)
-            self._routers[majority, counting] = Router(request, self.one_hot)
+            self._routers[majority, counting] = Router(request, self.merged.columns)
         return self._routers[majority, counting]

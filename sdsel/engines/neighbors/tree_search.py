@@ -140,7 +140,7 @@ def _list_near_rows(work: _Workspace, position: int, guess: np.float32) -> np.fl
             pruning.sort_rows(buffer, count)
             if lanes.mode == PREFIX:
                 rows = buffer.rows[1, :count]
-                sum_prefixes(request.points.train32, rows, tree, lanes, query)
+                sum_prefixes(request.points, rows, tree, lanes, query)
             radius = measure_lanes(lanes, row, buffer, count, near)
             count = 0
     return radius
