@@ -5,6 +5,7 @@ fills it. CI also runs these with ``NUMBA_BOUNDSCHECK=1``.
 """
 
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ from sdsel.core.budget import Budget, BudgetSpent
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.limits import MEMORY_BUDGET
 from sdsel.engines.engine import Outline, SplitData
-from sdsel.engines.neighbors import routes, tree_search
+from sdsel.engines.neighbors import costs, routes, tree_search
 from sdsel.engines.neighbors.engine import NeighborsEngine
 from sdsel.engines.scheduler import Scheduler
 
@@ -257,7 +258,7 @@ def test_every_route_over_one_hot_blocks_and_other_groups(n_examples):
         n_train = None if one_out else n_rows * 3 // 4
         split = make_split(X * scale, y, n_train, features)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(routes, "_tree_terms", lambda *_: np.array(tree_cost))
+            patch.setattr(costs, "tree", lambda *_: np.array(tree_cost))
             check(split, map(features.translate, batches + every_route(len(kinds))), k)
 
     run()
@@ -282,6 +283,21 @@ def test_one_hot_blocks_stay_in_the_lanes(monkeypatch):
     X, features = mixed_table(["even", 30, 3, "number", "dropped"], 400, seed=0)
     batches = map(features.translate, every_route(5)[:2])
     check(make_split(X, np.arange(400) % 2, 300, features), batches)
+
+
+@pytest.mark.parametrize(("factor", "n_trees"), [(1, 1), (1e4, 2)])
+def test_a_column_that_dwarfs_the_others_leaves_their_lanes(
+    factor, n_trees, monkeypatch
+):
+    X, y = np.random.default_rng(0).normal(size=(6000, 8)), np.arange(6000) % 2
+    X[:, 7] *= factor
+    split, batch = make_split(X, y, 5500), Additions(np.arange(2), np.arange(2, 8))
+    check(split, [batch], most=2)
+    build = Mock(wraps=routes.build_tree)
+    monkeypatch.setattr(routes, "build_tree", build)
+    monkeypatch.setattr(costs, "brute_force", lambda _, sizes: sizes * np.inf)
+    make_engine(y).prepare(split).predict(batch, Scheduler())
+    assert build.call_count == n_trees
 
 
 @pytest.mark.parametrize("vast", [1e12, -3.4e38, 1e90])

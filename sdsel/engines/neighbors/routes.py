@@ -10,10 +10,11 @@ from sdsel.core.batches import Batch, Prefixes, Subsets
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.limits import MEMORY_BUDGET, blocks
 from sdsel.core.types import Array
+from sdsel.engines.neighbors import costs
 from sdsel.engines.neighbors.brute_force import Tiles, search_all_rows
 from sdsel.engines.neighbors.duplicates import search_single_columns
 from sdsel.engines.neighbors.exact import ADD, PREFIX, REMOVE
-from sdsel.engines.neighbors.kd_tree import LEAF, build_tree
+from sdsel.engines.neighbors.kd_tree import build_tree
 from sdsel.engines.neighbors.points import LANES
 from sdsel.engines.neighbors.tree_search import TASK_TERMS, search_tree
 from sdsel.engines.neighbors.voting import Request
@@ -29,9 +30,6 @@ _SORTED_CELLS = 2**16
 _PREFIX_RATIO = 1.4
 #: Removing one of this few columns leaves too weak a bound to skip rows.
 _FEW_COLUMNS = 3
-#: What a tree costs for a pass, a row and a query, besides reading rows. The unit is
-#: the terms that brute force would add meanwhile.
-_PASS_TERMS, _ROW_TERMS, _QUERY_TERMS = 10_000_000, 3500, 18_000
 
 
 class Router:
@@ -48,11 +46,14 @@ class Router:
             seconds = self.request.seconds(len(batch))
             return _join(self._prefixes, [*_similar_sizes(batch)], seconds, scheduler)
         if isinstance(batch, Prefixes | Subsets):
-            return self._unrelated(batch, scheduler)
+            return self._unrelated(batch, scheduler, share=True)
         base, added, removed = batch.changes()
         groups, removing = (removed, True) if removed.size else (added, False)
         single = (groups >= 0).sum(axis=1) == 1
         in_lanes = single & (len(base) > _FEW_COLUMNS or not removing)
+        if in_lanes.any() and not removing:
+            added = groups[in_lanes].max(axis=1)
+            in_lanes[in_lanes] = ~costs.quicker_alone(self.request, base, added)
         if not in_lanes.any():
             return self._unrelated(batch, scheduler)
         mode, items = REMOVE if removing else ADD, groups[in_lanes].max(axis=1)
@@ -69,15 +70,17 @@ class Router:
         tree = build_tree(self.request, columns, n_shared)
         return search_tree(self.request, tree, PREFIX, batch.items, scheduler)
 
-    def _unrelated(self, batch: Batch, scheduler: Scheduler) -> Array:
+    def _unrelated(
+        self, batch: Batch, scheduler: Scheduler, *, share: bool = False
+    ) -> Array:
         """Use brute force where that is quickest, and give each other subset a tree.
 
-        *Siblings*, which differ only in their last column, share their tree.
+        *Siblings*, which differ only in their last column, may `share` their tree.
         """
         request, table, sizes = self.request, batch.table(), batch.sizes()
-        terms = len(request.rows) * len(request.queries) * (sizes + 3.0)
-        stems = _number_stems(table, sizes)
-        left = np.bincount(stems, terms)[stems] > _tree_terms(request, sizes)
+        terms = costs.brute_force(request, sizes)
+        stems = _number_stems(table, sizes) if share else np.arange(len(table))
+        left = np.bincount(stems, terms)[stems] > costs.tree(request, sizes)
         totals, (chosen,) = request.new_totals(len(table)), (~left).nonzero()
 
         def measure(part: slice) -> None:
@@ -145,19 +148,11 @@ def _similar_sizes(batch: Prefixes) -> Iterator[Batch]:
 def _suits_brute_force(request: Request, batch: Prefixes) -> bool:
     """Tell whether prefixes are too long to skip rows, and too few to share a pass."""
     longest, n_passes = batch.items[-1:], len(list(_similar_sizes(batch)))
-    terms = len(request.rows) * len(request.queries) * (longest + 3.0)
-    return len(batch) <= 8 * n_passes and bool(terms < _tree_terms(request, longest))
+    terms = costs.brute_force(request, longest)
+    return len(batch) <= 8 * n_passes and bool(terms < costs.tree(request, longest))
 
 
 def _number_stems(table: Array, sizes: Array) -> Array:
     """Give each run of siblings a number."""
     stems = np.where(np.arange(table.shape[1]) < sizes[:, None] - 1, table, -1)
     return np.cumsum(np.append(False, (stems[1:] != stems[:-1]).any(axis=1)))
-
-
-def _tree_terms(request: Request, sizes: Array) -> Array:
-    """Estimate a pass through a tree. Each column adds 40% to the rows read."""
-    n_read = np.minimum(LEAF * 1.4 ** np.minimum(sizes, 60), len(request.rows))
-    terms = (_QUERY_TERMS + 3 * sizes * n_read) * len(request.queries)
-    terms += _PASS_TERMS + _ROW_TERMS * len(request.rows)
-    return np.asarray(np.minimum(terms, TASK_TERMS))
