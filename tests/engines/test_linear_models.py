@@ -186,6 +186,18 @@ def test_a_rounded_sum_needs_no_refit(model, digits):
     assert_responses(model, split, steps_from(range(8), range(8, 14)), 1e-7)
 
 
+@pytest.mark.parametrize("model", [Ridge(), RidgeClassifier(alpha=3)], ids=repr)
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("n_base", [8, 40])
+def test_a_total_in_large_units_needs_no_refit_with_a_penalty(model, n_classes, n_base):
+    X, y = awkward("plain", 200, 46, n_classes, seed=0)
+    target = target_for(model, y)
+    X[:, :3] *= 1e3
+    X[:, 0] = X[:, 1] + X[:, 2]
+    batches = steps_from(range(n_base), range(40, 46))
+    assert_responses(model, split_of(X, target, 150), batches, 1e-6, every=3)
+
+
 @pytest.mark.parametrize("factor", [1e5, 5e5, 1e6, 1e8])
 def test_a_column_in_other_units_needs_no_refit(factor):
     X, y = awkward("plain", 300, 46, 2, seed=0)

@@ -36,6 +36,8 @@ from sdsel.engines.supported import (
 
 #: Adding up more folds than this for each split would cost more than it saves.
 _MOST_FOLDS = 20
+#: Beside larger sums of squares, the estimator's own solver rounds the penalty away.
+_MOST_OVER_PENALTY = 1e13
 
 
 class Regression(TruncatingModel):
@@ -111,7 +113,14 @@ class Regression(TruncatingModel):
         rows = _with_target(split.table, split.train, split.y)
         _centre(rows, split.sample_weight, intercept=self.estimator.fit_intercept)
         X, y = rows[:, :-1], rows[:, -1:]
-        return PseudoInverse(X, y.T @ X, self.estimator.tol, relative=True)
+        if self._plain:
+            return PseudoInverse(X, y.T @ X, self.estimator.tol, relative=True)
+        return _penalise(X, y.T @ X, self.ridge)
+
+    def has_pseudo_inverse(self) -> bool:
+        if self._plain:
+            return super().has_pseudo_inverse()
+        return _can_penalise(self.squares, len(self.split.train), self.ridge)
 
     def _validation_products(self, truth: Array) -> Array:
         split, held_out = self.split, self._held_out
@@ -121,7 +130,7 @@ class Regression(TruncatingModel):
         return held_out.around(self.mean)
 
 
-class SignRegression(LinearClassifier):
+class SignRegression(LinearClassifier, TruncatingModel):
     """A regression on +1 and -1 for each class."""
 
     def __init__(self, engine: Engine, split: SplitData) -> None:
@@ -133,13 +142,15 @@ class SignRegression(LinearClassifier):
         if engine.model.class_weight == "balanced":
             weights *= n_rows / (len(labels) * counts[codes])
         X, intercept = split.table.take(split.train, axis=0), engine.model.fit_intercept
+        self._weights = weights
         mean = _centre(X, weights, intercept=intercept)
         members = csr_array((np.sqrt(weights), codes, np.arange(n_rows + 1)))
         sums = members.T @ X
         shares = np.bincount(codes, weights) / weights.sum()
         intercepts = 2 * shares - 1 if intercept else np.zeros(len(labels))
         self.squares, self.ridge = sums_of_squares(X), float(engine.model.alpha)
-        model = _model(intercepts, labels, self.squares, 2 * sums - sums.sum(axis=0))
+        self._targets = 2 * sums - sums.sum(axis=0)
+        model = _model(intercepts, labels, self.squares, self._targets)
         super().__init__(engine, split, mean, self.squares != 0, model, [X])
 
     def decision_function(self, batch: Batch, scheduler: Scheduler) -> Predictions:
@@ -150,6 +161,27 @@ class SignRegression(LinearClassifier):
     def status(self, batch: Batch, table: Array, condition: Condition) -> Array:
         faint = over_subsets(np.add, self.squares, table) < FAINT * self.ridge
         return np.asarray(super().status(batch, table, condition) | faint)
+
+    def pseudo_inverse(self) -> PseudoInverse:
+        X = self.split.table.take(self.split.train, axis=0)
+        _centre(X, self._weights, intercept=self.estimator.fit_intercept)
+        return _penalise(X, self._targets, self.ridge)
+
+    def has_pseudo_inverse(self) -> bool:
+        faint = self.squares.min() < FAINT * self.ridge
+        return not faint and _can_penalise(self.squares, len(self._weights), self.ridge)
+
+
+def _penalise(X: Array, targets: Array, ridge: float) -> PseudoInverse:
+    """Add a row for each column's penalty. No singular value is then dropped."""
+    least = np.sqrt(ridge)
+    rows = np.vstack([X, least * np.eye(X.shape[1])])
+    return PseudoInverse(rows, targets, least / 2, relative=False)
+
+
+def _can_penalise(squares: Array, n_rows: int, ridge: float) -> bool:
+    narrow = is_narrow(len(squares), n_rows)
+    return narrow and squares.max() < _MOST_OVER_PENALTY * ridge
 
 
 def _model(intercepts: Array, labels: Array, squares: Array, targets: Array) -> Model:

@@ -24,11 +24,15 @@ _MOST_KEPT_CELLS = 2**20
 
 
 class TruncatingModel(LinearModel):
-    """A model with one covariance, whose estimator drops small singular values."""
+    """A model with one covariance, which an SVD solves where factorising cannot."""
 
     def pseudo_inverse(self) -> PseudoInverse:
         """Return the problem that the estimator solves."""
         raise NotImplementedError
+
+    def has_pseudo_inverse(self) -> bool:
+        """Tell whether that problem can stand in for the estimator."""
+        return self.model.skips_dependent
 
     def scaled_validation(self) -> Array:
         """Return the rows to predict, in the units of that problem."""
@@ -53,7 +57,7 @@ class TruncatingModel(LinearModel):
 
     def _takes(self, size: int) -> bool:
         few = size <= _MOST_COLUMNS and len(self.model.intercepts) <= _MOST_OUTPUTS
-        return self.model.skips_dependent and few
+        return few and self.has_pseudo_inverse()
 
     def solve_by_svd(self, batch: Batch, request: Request, out: Predictions) -> None:
         """Answer for as many as possible of the subsets that were to be refitted."""
