@@ -23,8 +23,8 @@ from sdsel.engines.supported import Unsupported
 
 #: The most numbers in a chunk's predictions. Several such arrays live on each thread.
 _CHUNK_CELLS = MEMORY_BUDGET // 8 // 16
-#: Under a time limit: the subsets of the first chunk, and the seconds of later ones.
-_FIRST_CHUNK, _CHUNK_SECONDS = 16, 2.0
+#: Under a time limit: a chunk's seconds, and the subsets that it takes to share work.
+_CHUNK_SECONDS, _FEWEST_SUBSETS = 2.0, 16
 #: A verbose user is told of refits once there have been this many.
 _MANY_REFITS = 20
 
@@ -88,7 +88,9 @@ class Driver(BatchScorer):
         size = _CHUNK_CELLS // self._models.cells_per_subset
         if self._budget.seconds_left == math.inf:
             return size
-        return min(size, max(int(_CHUNK_SECONDS / self._seconds_each), _FIRST_CHUNK))
+        # Until the search has a result, the time limit cannot interrupt a chunk.
+        fewest = _FEWEST_SUBSETS if self._budget.has_result else 1
+        return min(size, max(int(_CHUNK_SECONDS / self._seconds_each), fewest))
 
     def _score_chunk(self, batch: Batch) -> Array:
         n_pools = len(self._models.pools)
