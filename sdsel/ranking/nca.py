@@ -49,8 +49,8 @@ def rank_by_nca(X: Table, y: Array, scheduler: Scheduler) -> Array:
         start = weights[columns] ** _MEMORY
         start *= total / start.sum()
         slope = gradient(X.take(columns, axis=1), y, start, next(turns), scheduler)
-        weights[columns] = _descend(start, slope)
-        return weights[columns]
+        weights[columns] = fitted = _descend(start, slope)
+        return fitted
 
     return eliminate(X.shape[1], weigh, scheduler.budget, _SURVIVORS)
 

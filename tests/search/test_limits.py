@@ -58,7 +58,7 @@ def test_time_runs_out_between_the_chunks_of_an_engine(cls, clock, monkeypatch):
     selector = make(cls, GaussianNB(), n_features_to_select=5, max_time=0.5)
     with pytest.warns(UserWarning, match="max_time") as caught:
         selector.fit(*toy(60))
-    assert len(evaluations(selector)) <= 16
+    assert len(evaluations(selector)) == 1
     short = "not of the size" in str(caught[0].message)
     assert (
         short == (selector.n_features_to_select_ != 5) == (cls is sdsel.ForwardSelector)

@@ -106,7 +106,7 @@ def _term_at(voters: Array, at: Index, target: Target) -> float:
 
 
 def _by_column(X: Array, rows: Array, columns: Array) -> Array:
-    return np.ascontiguousarray(X.T[columns].take(rows.astype(np.intp), axis=1))
+    return np.asarray(X.take(columns[:, None] + rows.astype(np.intp) * X.shape[1]))
 
 
 def _sort(values: Array, labels: Array, leaves: Array, starts: Array) -> SortedRows:

@@ -34,7 +34,7 @@ def merge_one_hot(points: Points, features: ColumnMap | None) -> Merged:
     if features is not None:
         widths = features.widths
         for feature in np.flatnonzero((widths > 1) & (widths <= _MOST_LEVELS)):
-            columns = features.columns(feature[None])
+            columns = features.columns(np.array([feature]))
             if found := _find_levels(np.hstack([X.T[columns] for X in tables])):
                 blocks.append((columns, *found))
     if not blocks:

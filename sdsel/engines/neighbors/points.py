@@ -1,6 +1,6 @@
 """The rows in float64, which decides, and in float32, which only rules rows out."""
 
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ _SAFE_CLIP = 2.0**40
 Index: TypeAlias = Any
 #: An element of a structured array, which a kernel reaches through one pointer.
 Record: TypeAlias = Any
+_Real = TypeVar("_Real", float, np.float32)
 
 
 class Points(NamedTuple):
@@ -83,7 +84,7 @@ def value32(table: Array, row: Index, column: Index) -> np.float32:
 
 
 @inlined
-def term(a: Any, b: Any, one_hot: bool) -> Any:
+def term(a: _Real, b: _Real, one_hot: bool) -> _Real:
     """Return what one column adds to the distance between two rows."""
     return (a + b) * (a != b) if one_hot else (a - b) * (a - b)
 
