@@ -22,7 +22,8 @@ N_SUMS = 512
 
 @inlined
 def _term_at(points: Points, row: Index, query: Index, column: Index) -> float:
-    a, b = points.train[row, np.uintp(column)], points.queries[query, np.uintp(column)]
+    a: float = points.train[row, np.uintp(column)]
+    b: float = points.queries[query, np.uintp(column)]
     return term(a, b, column >= points.n_numeric)
 
 
