@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 import sklearn
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 #: Our own code, and that which stands between it and the user's call.
 _NOT_THE_USERS = (
@@ -26,6 +27,13 @@ def listing(items: Iterable[object], limit: int = 5) -> str:
     plain = [item.item() if isinstance(item, np.generic) else item for item in items]
     shown = ", ".join(map(repr, plain[:limit]))
     return shown if len(plain) <= limit else f"{shown} and {len(plain) - limit} more"
+
+
+def brief(value: object) -> str:
+    """Quote a value, but only name an estimator whose text would fill lines."""
+    text = repr(value)
+    is_long = isinstance(value, BaseEstimator) and "\n" in text
+    return f"{type(value).__name__}(...)" if is_long else text
 
 
 def percent(share: float) -> str:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from sdsel.core.messages import brief
+
 
 def is_whole(value: object) -> bool:
     """Tell whether `value` is an integer and not a boolean."""
@@ -29,7 +31,7 @@ def is_flat(estimator: object) -> bool:
 def require(valid: object, name: str, expected: str, value: object) -> None:
     """Refuse a parameter unless it is `valid`, and say what was expected."""
     if not valid:
-        raise ValueError(f"{name} must be {expected}, got {value!r}.")
+        raise ValueError(f"{name} must be {expected}, got {brief(value)}.")
 
 
 def require_count(

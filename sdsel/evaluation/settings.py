@@ -11,6 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state, get_tags
 
+from sdsel.core.messages import brief
 from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_whole, require
 from sdsel.core.routing import request_of
@@ -168,12 +169,13 @@ def _require_estimator(estimator: Estimator, scoring: Any) -> None:
             )
         raise ValueError(
             "estimator must be a scikit-learn classifier, regressor or pipeline, or "
-            f"another estimator that can be scored, got {estimator!r}.{hint}"
+            f"another estimator that can be scored, got {brief(estimator)}.{hint}"
         )
     # A scaler in front would hide the tag, but a step that makes the pairs may stay.
     first = next(filterfalse(keeps_columns, flatten(estimator)), estimator)
     if hasattr(first, "__sklearn_tags__") and get_tags(first).input_tags.pairwise:
         raise ValueError(
-            f"{estimator!r} takes a precomputed matrix of pairs of rows, whose columns "
-            "are not features. Give it a kernel or metric that it computes itself."
+            f"{brief(estimator)} takes a precomputed matrix of pairs of rows, whose "
+            "columns are not features. Give it a kernel or metric that it computes "
+            "itself."
         )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import TimeSeriesSplit
 
+from sdsel.core.messages import brief
 from sdsel.core.metrics import ACCURACIES
 from sdsel.core.tables import as_table, column_labels
 from sdsel.core.types import Array, Estimator, Seed, Table
@@ -134,7 +135,7 @@ def _fresh_steps(selector: Estimator, random_state: Seed) -> list[Estimator]:
         hint = " Pass a final model as estimator." * bool(before)
         raise ValueError(
             "selector must be a feature selector, a PCACV, or a Pipeline of "
-            f"transformers that ends in one, got {selector!r}.{hint}"
+            f"transformers that ends in one, got {brief(selector)}.{hint}"
         )
     require_refittable(selector)
     return flatten(resolve_estimator(selector, random_state))

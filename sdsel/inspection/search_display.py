@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sdsel.core.messages import number_format
+from sdsel.core.messages import brief, number_format
 from sdsel.core.types import Array, Estimator
 from sdsel.extraction.pcacv import PCACV
 from sdsel.inspection.plotting import Display, restyle, shorten
@@ -98,7 +98,7 @@ class SearchDisplay(Display):
         if not isinstance(estimator, SearchingSelector | PCACV):
             raise ValueError(
                 "SearchDisplay needs a searching selector or a PCACV, got "
-                f"{estimator!r}."
+                f"{brief(estimator)}. A StabilitySelector has StabilityDisplay."
             )
         check_is_fitted(estimator)
         if isinstance(estimator, PCACV):

@@ -1,7 +1,8 @@
 """A user's table and target as the plain numbers that rankers work on."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from datetime import date, datetime, time
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -62,9 +63,23 @@ def read_numbers(problem: Problem, X: Table, features: ColumnMap) -> Numbers:
         values = coded.values.take(used, axis=1)
         values[np.isinf(values)] = np.nan
         categorical[:] = [kind is not Kind.NUMBERS for kind in coded.kinds]
+        for place, j in enumerate(used.tolist()):
+            if coded.kinds[j] is Kind.OTHER and (days := _in_days(coded.levels[j])):
+                codes = np.nan_to_num(values[:, place], nan=-1).astype(np.intp)
+                values[:, place] = np.append(days, np.nan)[codes]
+                categorical[j] = False
         if problem.estimator is not None:
             categorical[_one_hot_columns(problem)] = True
     return Numbers(values, y, owners[used], categorical[used])
+
+
+def _in_days(cells: list[Any]) -> list[float] | None:
+    """Measure dates, times of day or durations from the first. Others give None."""
+    cells = [datetime.combine(date.min, c) if isinstance(c, time) else c for c in cells]
+    try:
+        return [float((cell - cells[0]) / np.timedelta64(1, "D")) for cell in cells]
+    except TypeError:
+        return None
 
 
 def _read_target(problem: Problem) -> Array:

@@ -74,6 +74,8 @@ class Run:
             failure = np.isnan(step.rows.mean).all()
             if step.move == "start":
                 n_scored_at_start = objective.n_scored
+            elif step.move == "prefix":
+                pass  # if it failed, another ranking may yet work
             elif failure and objective.n_scored == n_scored_at_start:
                 objective.raise_failure()
             if failure and step.move in ("add", "remove"):

@@ -10,6 +10,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from sdsel.core.features import Columns
+from sdsel.core.messages import brief
 from sdsel.core.types import Array, Estimator, Seed
 from sdsel.engines.problem import LeaveOneOutSplits, Problem
 from sdsel.evaluation.inputs import Inputs
@@ -25,7 +26,9 @@ def read_initial(
     if not hasattr(initial, "fit"):
         return columns.find(initial, "initial")
     if not hasattr(initial, "get_support"):
-        raise ValueError(f"initial must be features or a selector, got {initial!r}.")
+        raise ValueError(
+            f"initial must be features or a selector, got {brief(initial)}."
+        )
     selector = initial
     if not isinstance(initial, FrozenEstimator):
         try:

@@ -2,15 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import FitFailedWarning
 
+from sdsel.core.batches import NOTHING
 from sdsel.core.budget import Budget, BudgetSpent
+from sdsel.core.categories import name_columns
+from sdsel.core.messages import listing, warn
 from sdsel.core.types import Array, Estimator, Seed
 from sdsel.evaluation.callbacks import Tasks
 from sdsel.evaluation.objective import Objective
 from sdsel.evaluation.scores import Scores
+from sdsel.ranking.failing import find_failing, put_last
 from sdsel.ranking.rankers import Candidates, Ranker, read_rankers
 from sdsel.search.estimator import MOST_HELD_OUT, Scoring
 from sdsel.search.prefixes import allowed_part, prefixes, smooth, typical_error
@@ -194,16 +200,23 @@ class RankingSelector(SearchingSelector):
     def _run(self, plan: Plan, budget: Budget, tasks: Tasks) -> Run:
         """Run a search for each ranker while time lasts, and return the best."""
         candidates = Candidates(plan.problem, plan.X, plan.features, plan.space.fixed)
+        splits = plan.problem.splits
+        samples = [np.arange(len(plan.problem.rows)), *(train for train, _ in splits)]
         best: Run | None = None
+        failing: Array | None = None
         for ranker in read_rankers(self.ranker):
             try:
-                ranked = self._rank(plan, candidates, ranker, budget)
+                orders = candidates.rank(ranker, samples, self.n_jobs, budget)
             except BudgetSpent:
                 break
             except BaseException:
                 budget.cancel()
                 raise
-            run = super()._run(ranked, Budget(budget.seconds_left), tasks)
+            follow = partial(self._follow, plan, ranker, orders, budget, tasks)
+            run = follow(NOTHING if failing is None else failing)
+            if failing is None and np.isnan(run.steps[0].rows.mean[-1]):
+                failing = self._find_failing(plan, budget)
+                run = follow(failing) if len(failing) else run
             if best is None or _merit(run) >= _merit(best):
                 best = run
             budget.has_result = best.best() is not None
@@ -213,20 +226,21 @@ class RankingSelector(SearchingSelector):
         best.timed_out = budget.seconds_left < 0
         return best
 
-    def _rank(
-        self, plan: Plan, candidates: Candidates, ranker: Ranker, budget: Budget
-    ) -> Plan:
-        """Renumber the features, so that the first is each split's own first."""
-        problem = plan.problem
-        samples = [
-            np.arange(len(problem.rows)),
-            *(train for train, _ in problem.splits),
-        ]
-        order, *orders = candidates.rank(ranker, samples, self.n_jobs, budget)
-        return _RankedPlan(
-            problem.vary(rankings=orders)
+    def _follow(
+        self,
+        plan: Plan,
+        ranker: Ranker,
+        orders: list[Array],
+        budget: Budget,
+        tasks: Tasks,
+        failing: Array,
+    ) -> Run:
+        """Renumber the features, so that the first is each split's own, and search."""
+        order, *orders = (put_last(failing, each) for each in orders)
+        ranked = _RankedPlan(
+            plan.problem.vary(rankings=orders)
             if orders
-            else problem.vary(features=problem.features.take(order)),
+            else plan.problem.vary(features=plan.problem.features.take(order)),
             replace(plan.space, fixed=np.arange(len(plan.space.fixed))),
             plan.X,
             plan.features.take(order),
@@ -234,6 +248,20 @@ class RankingSelector(SearchingSelector):
             subtitle=f" by {getattr(ranker, '__name__', ranker)}",
             ranker=ranker,
         )
+        return super()._run(ranked, Budget(budget.seconds_left), tasks)
+
+    def _find_failing(self, plan: Plan, budget: Budget) -> Array:
+        settings = self.engine, self.n_jobs, Budget(budget.seconds_left)
+        failing = find_failing(plan.problem, plan.space.fixed, *settings)
+        if len(failing):
+            names = name_columns(plan.X)
+            columns = listing(names[j] for j in plan.features.columns(failing))
+            warn(
+                f"Column(s) {columns} are ranked last, because the estimator or the "
+                "scorer fails on them.",
+                FitFailedWarning,
+            )
+        return failing
 
     def _search(self, objective: Objective, space: Space, start: Array) -> Search:
         return prefixes(objective, space, self.parsimony)

@@ -209,7 +209,8 @@ class StabilitySelector(Selector):
     def _check_parameters(self) -> None:
         selector, share, threshold = self._inner(), self.sample_fraction, self.threshold
         valid = hasattr(selector, "get_support") and not isinstance(selector, type)
-        require(valid, "selector", "a feature selector or None", selector)
+        expected = "a feature selector, such as RankingSelector(model), or None"
+        require(valid, "selector", expected, selector)
         require_refittable(selector)
         check_settings(None, None, self.random_state, self.n_jobs)
         require_count(self.n_resamples, "n_resamples")

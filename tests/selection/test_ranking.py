@@ -15,14 +15,16 @@ from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_regression
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_selection import RFE, f_classif
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import LeaveOneOut
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, scale
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, scale
 
 import sdsel
 from sdsel import RankingSelector
@@ -336,3 +338,59 @@ def test_importance_is_not_measured_on_rows_that_the_model_remembers():
         sdsel.ForwardSelector(shortlist=4, **settings),
     ):
         assert selector.fit(X, y).get_support(indices=True).tolist() == [18, 19]
+
+
+DAY = np.timedelta64(1, "D")
+MOMENTS = {
+    "timestamps": lambda days: pd.Series(
+        np.datetime64("2020-01-01", "ns") + days * DAY
+    ),
+    "zoned": lambda days: pd.to_datetime(days, unit="D", utc=True).to_series(
+        range(240)
+    ),
+    "dates": lambda days: MOMENTS["timestamps"](days).dt.date,
+    "durations": lambda days: pd.Series(pd.to_timedelta(days, unit="D")),
+    "times": lambda days: pd.Series(pd.to_datetime(days, unit="m").time),
+}
+
+
+@pytest.mark.parametrize("ranker", RANKERS[:4])
+@pytest.mark.parametrize("kind", MOMENTS)
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
+def test_dates_are_ranked_as_the_numbers_they_stand_for(ranker, kind, library):
+    days = np.random.default_rng(1).permutation(240) * 5
+    X, y = pd.DataFrame(b_plus_d()[0]).add_prefix("x"), days > 600
+    present = np.arange(240) % 20 > 0
+    takes_anything = make_pipeline(FunctionTransformer(), DummyClassifier())
+
+    def ranking(column):
+        table = library(X.assign(when=column.where(present)))
+        selector = RankingSelector(takes_anything, ranker=ranker, random_state=0)
+        with pytest.warns(UserWarning, match="no better than a constant"):
+            return selector.fit(table, y).ranking_
+
+    expected = ranking(pd.Series(days))
+    assert expected[-1] == 1
+    assert_array_equal(ranking(MOMENTS[kind](days)), expected)
+
+
+@pytest.mark.parametrize("ranker", ["auto", lambda X, y: np.array([1, 4, 0, 3, 5])])
+@pytest.mark.parametrize("engine", ["auto", "refit"])
+def test_a_column_that_fails_does_not_spoil_the_longer_prefixes(ranker, engine):
+    X, y = b_plus_d(n_columns=4)
+    X = pd.DataFrame(X, columns=list("abcd")).assign(zip=y * 1000 + np.arange(240) // 3)
+    encoder = make_column_transformer(
+        (OneHotEncoder(), ["zip"]), remainder="passthrough"
+    )
+    model = make_pipeline(encoder, LogisticRegression())
+    settings = {"ranker": ranker, "engine": engine, "n_features_to_select": 2}
+    with pytest.warns(FitFailedWarning, match="'zip' are ranked last"):
+        selector = RankingSelector(model, random_state=0, **settings).fit(X, y)
+    assert list(selector.get_feature_names_out()) == ["b", "d"]
+    assert selector.ranking_[-1] == 5
+
+
+def test_the_estimators_own_error_is_raised_if_every_column_fails():
+    X, y = b_plus_d()
+    with pytest.raises(ValueError, match="Negative values"):
+        ranked(MultinomialNB()).fit(X, y)
