@@ -27,9 +27,9 @@ USES = {
     "k-NN": (15, KNeighborsClassifier()),
     "SVC": (9, SVC()),
     "one tree": (7, DecisionTreeClassifier(random_state=0)),
-    "LDA, for ridge and naive Bayes too": (5, LinearDiscriminantAnalysis()),
+    "LDA, standing for ridge and naive Bayes": (5, LinearDiscriminantAnalysis()),
     "booster": (5, HistGradientBoostingClassifier(random_state=0)),
-    "AdaBoost, for all others": (10, AdaBoostClassifier(random_state=0)),
+    "AdaBoost, standing for all others": (10, AdaBoostClassifier(random_state=0)),
 }
 #: These have no engine. Their whole searches would take many minutes on both sides.
 _REFITTED = HistGradientBoostingClassifier, AdaBoostClassifier
