@@ -121,8 +121,9 @@ def _descend(weights: Array, slope: Array) -> Array:
 
 def _without_long_tails(X: Array) -> Array:
     """Blend values with their ranks, which spread out the bulk of a skewed column."""
-    X = standardise(X).astype(np.float32)
-    blend = np.clip(X, -_CLIP, _CLIP) + standardise(rankdata(X, axis=0))
+    gaps = np.isnan(X)
+    ranks = np.where(gaps, np.nan, rankdata(np.where(gaps, np.inf, X), axis=0))
+    blend = np.clip(standardise(X), -_CLIP, _CLIP) + standardise(ranks)
     return standardise(blend).astype(np.float32)
 
 

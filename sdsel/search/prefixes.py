@@ -12,7 +12,7 @@ from sdsel.search.space import Search, Space, Step
 _EVERY_SIZE, _GROWTH = 20, 1.15
 #: A score is smoothed with those of sizes within this factor, unless they are this
 #: many standard errors below the best: there a feature is plainly missing.
-_WINDOW, _CLIFF = 3, 8
+_WINDOW, _CLIFF = 3, 3
 
 
 def prefixes(objective: Objective, space: Space, parsimony: float | str) -> Search:

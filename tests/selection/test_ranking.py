@@ -25,6 +25,7 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, scale
+from sklearn.tree import DecisionTreeClassifier
 
 import sdsel
 from sdsel import RankingSelector
@@ -145,11 +146,14 @@ def curve_of(scores, **params):
 
 
 def test_the_size_is_chosen_from_a_smoothed_curve():
-    spike = [0.86, 0.86, 0.905, 0.86, 0.86, 0.88, 0.898, 0.9, 0.9, 0.9]
+    spike = [0.88, 0.88, 0.905, 0.88, 0.88, 0.89, 0.898, 0.901, 0.901, 0.901]
     assert curve_of(spike) == 10
     assert curve_of(spike, parsimony=0.005) == 3
     assert curve_of(spike, n_features_to_select=(4, 6)) == 6
     assert curve_of([0.5, 0.6, 0.9, 0.899, 0.898, 0.897]) == 3  # a cliff is no noise
+    assert (
+        curve_of([0.8, 0.86, 0.9, 0.899, 0.898, 0.897, 0.896]) == 3
+    )  # nor a small one
     assert curve_of([0.5, 0.9, 0.9, 0.9]) == 2
 
 
@@ -394,3 +398,12 @@ def test_the_estimators_own_error_is_raised_if_every_column_fails():
     X, y = b_plus_d()
     with pytest.raises(ValueError, match="Negative values"):
         ranked(MultinomialNB()).fit(X, y)
+
+
+@pytest.mark.parametrize("vast", [1e12, -3.4e38])
+def test_one_vast_cell_does_not_hide_a_column_from_nca(vast):
+    X = np.random.default_rng(0).normal(size=(300, 10))
+    y = X[:, 3] > 0
+    X[0, 3] = vast
+    selector = ranked(DecisionTreeClassifier(random_state=0), ranker="nca")
+    assert selector.fit(X, y).ranking_[3] == 1
