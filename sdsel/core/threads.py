@@ -1,8 +1,7 @@
 """Threads for kernels that release the GIL."""
 
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import joblib
@@ -57,9 +56,6 @@ class Threads:
         self.count = 1 if jobs == 1 else min(jobs, joblib.cpu_count())
         self._pool = ThreadPoolExecutor(self.count - 1) if self.count > 1 else None
         self._queues: list[list[int]] = []
-        #: Work that any free thread may take up, and the signal that there is news.
-        self._offers: list[tuple[Future[None], Callable[[], None]]] = []
-        self._news = threading.Condition()
 
     @property
     def idle(self) -> bool:
@@ -76,7 +72,7 @@ class Threads:
         """Apply a function to each item, in order. Calls may nest.
 
         The caller works too and free threads join it, so nobody waits for a thread
-        that has not started. A caller that has to wait joins the others' inner calls.
+        that has not started.
         """
         if self._pool is None or not parallel or len(items) < 2:
             return [function(item) for item in items]
@@ -92,39 +88,12 @@ class Threads:
 
         self._queues = [*filter(None, self._queues), waiting]
         n_helpers = min(self.count, len(items)) - 1
-        helpers = [Future[None]() for _ in range(n_helpers)]
-        with self._news:
-            self._offers += [(helper, work) for helper in helpers]
-            self._news.notify_all()
-        for _ in helpers:
-            self._pool.submit(self._take_offer)
+        helpers = [self._pool.submit(work) for _ in range(n_helpers)]
         work()
         for helper in helpers:
             if not helper.cancel():
-                self._work_until_done(helper)
+                helper.result()
         return [results[index] for index in range(len(items))]
-
-    def _work_until_done(self, helper: Future[None]) -> None:
-        while not helper.done():
-            self._take_offer()
-            with self._news:
-                self._news.wait_for(lambda: helper.done() or self._offers)
-        helper.result()
-
-    def _take_offer(self) -> None:
-        """Do the latest work on offer. An error goes to the call that offered it."""
-        if (offer := _pop(self._offers)) is None:
-            return
-        helper, work = offer
-        if not helper.set_running_or_notify_cancel():
-            return
-        try:
-            work()
-            helper.set_result(None)
-        except BaseException as error:
-            helper.set_exception(error)
-        with self._news:
-            self._news.notify_all()
 
     def close(self) -> None:
         """Let the threads end."""
@@ -132,7 +101,7 @@ class Threads:
             self._pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _pop(waiting: list[_Item]) -> _Item | None:
+def _pop(waiting: list[int]) -> int | None:
     try:
         return waiting.pop()
     except IndexError:

@@ -1,5 +1,4 @@
 import os
-import threading
 import time
 import warnings
 from contextlib import closing
@@ -73,25 +72,3 @@ def test_warning_filters_reach_every_thread_of_a_dask_worker():
             with warnings.catch_warnings():
                 warnings.filterwarnings(action, "doubt")
                 assert run(raises, 12) == [action == "error"] * 12
-
-
-def test_a_waiting_thread_joins_the_inner_work_of_another():
-    threads, caller = Threads(2), threading.current_thread()
-    if threads.count < 2:
-        pytest.skip("needs two cores")
-    started, both = threading.Barrier(2, timeout=20), threading.Barrier(2, timeout=20)
-
-    def inner(_):
-        both.wait()
-        if threading.current_thread() is caller:
-            raise KeyError("from the thread that joined")
-
-    def outer(_):
-        started.wait()
-        if threading.current_thread() is not caller:
-            threads.map(inner, range(2))
-
-    with pytest.raises(KeyError, match="joined"):
-        threads.map(outer, range(2))
-    assert threads.map(abs, [-1, -2, -3]) == [1, 2, 3]
-    threads.close()
