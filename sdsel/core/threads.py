@@ -1,13 +1,17 @@
 """Threads for kernels that release the GIL."""
 
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import joblib
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+
+#: On Windows, Ctrl-C does not interrupt a wait that has no limit.
+_WAKE_SECONDS = 0.2
 
 
 def active_backend() -> Any:
@@ -54,7 +58,8 @@ class Threads:
         at_home = n_jobs is None and is_remote(active_backend())
         jobs = 1 if at_home else count_jobs(n_jobs)
         self.count = 1 if jobs == 1 else min(jobs, joblib.cpu_count())
-        self._pool = ThreadPoolExecutor(self.count - 1) if self.count > 1 else None
+        self._pool = ThreadPoolExecutor(self.count) if self.count > 1 else None
+        self._owner = threading.current_thread()
         self._queues: list[list[int]] = []
 
     @property
@@ -71,8 +76,9 @@ class Threads:
     ) -> list[_Result]:
         """Apply a function to each item, in order. Calls may nest.
 
-        The caller works too and free threads join it, so nobody waits for a thread
-        that has not started.
+        The outermost caller only waits, so that whichever thread runs out of items is
+        free to join an inner call. An inner caller works too, and never waits for a
+        thread that has not started.
         """
         if self._pool is None or not parallel or len(items) < 2:
             return [function(item) for item in items]
@@ -87,9 +93,16 @@ class Threads:
                 waiting.clear()  # after an error or Ctrl-C, the others stop too
 
         self._queues = [*filter(None, self._queues), waiting]
-        n_helpers = min(self.count, len(items)) - 1
+        inner = threading.current_thread() is not self._owner
+        n_helpers = min(self.count, len(items)) - inner
         helpers = [self._pool.submit(work) for _ in range(n_helpers)]
-        work()
+        try:
+            if inner:
+                work()
+            while not inner and wait(helpers, _WAKE_SECONDS).not_done:
+                pass
+        finally:
+            waiting.clear()
         for helper in helpers:
             if not helper.cancel():
                 helper.result()

@@ -1,4 +1,5 @@
 import os
+import threading
 import time
 import warnings
 from contextlib import closing
@@ -72,3 +73,26 @@ def test_warning_filters_reach_every_thread_of_a_dask_worker():
             with warnings.catch_warnings():
                 warnings.filterwarnings(action, "doubt")
                 assert run(raises, 12) == [action == "error"] * 12
+
+
+@pytest.mark.parametrize("busy", [0, 1])
+def test_whichever_thread_is_free_joins_the_inner_work_of_the_other(busy):
+    threads = Threads(2)
+    if threads.count < 2:
+        pytest.skip("needs two cores")
+    both = threading.Barrier(2, timeout=20)
+
+    def inner(caller):
+        both.wait()
+        if threading.current_thread() is not caller:
+            raise KeyError("from the thread that joined")
+
+    def outer(index):
+        both.wait()
+        if index == busy:
+            threads.map(inner, [threading.current_thread()] * 2)
+
+    with closing(threads):
+        with pytest.raises(KeyError, match="joined"):
+            threads.map(outer, range(2))
+        assert threads.map(abs, [-1, -2, -3]) == [1, 2, 3]
