@@ -1,6 +1,7 @@
 """The selector that keeps the front of a ranking."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,9 +11,10 @@ from sklearn.exceptions import FitFailedWarning
 
 from sdsel.core.batches import NOTHING
 from sdsel.core.budget import Budget, BudgetSpent
-from sdsel.core.categories import name_columns
+from sdsel.core.categories import name_columns, plain_columns
 from sdsel.core.messages import listing, warn
 from sdsel.core.types import Array, Estimator, Seed
+from sdsel.engines.choose import choose_scorer
 from sdsel.evaluation.callbacks import Tasks
 from sdsel.evaluation.objective import Objective
 from sdsel.evaluation.scores import Scores
@@ -251,8 +253,10 @@ class RankingSelector(SearchingSelector):
         return super()._run(ranked, Budget(budget.seconds_left), tasks)
 
     def _find_failing(self, plan: Plan, budget: Budget) -> Array:
-        settings = self.engine, self.n_jobs, Budget(budget.seconds_left)
-        failing = find_failing(plan.problem, plan.space.fixed, *settings)
+        settings = plan.problem, self.engine, self.n_jobs, Budget(budget.seconds_left)
+        numeric = plan.features.add_up(~plain_columns(plan.X)) == 0
+        with closing(choose_scorer(*settings)) as scorer:
+            failing = find_failing(scorer, plan.space.fixed, numeric)
         if len(failing):
             names = name_columns(plan.X)
             columns = listing(names[j] for j in plan.features.columns(failing))

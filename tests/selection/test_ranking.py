@@ -19,12 +19,18 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_selection import RFE, f_classif
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import LeaveOneOut
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, scale
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    StandardScaler,
+    scale,
+)
 from sklearn.tree import DecisionTreeClassifier
 
 import sdsel
@@ -392,6 +398,16 @@ def test_a_column_that_fails_does_not_spoil_the_longer_prefixes(ranker, engine):
         selector = RankingSelector(model, random_state=0, **settings).fit(X, y)
     assert list(selector.get_feature_names_out()) == ["b", "d"]
     assert selector.ranking_[-1] == 5
+
+
+def test_a_date_that_fails_only_beside_numbers_is_ranked_last():
+    X, y = b_plus_d(n_columns=4)
+    X = pd.DataFrame(X, columns=list("abcd"))
+    X.insert(0, "when", pd.to_datetime(100 * y + np.arange(240), unit="D"))
+    model = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression())
+    with pytest.warns(FitFailedWarning, match="'when' are ranked last"):
+        selector = ranked(model, n_features_to_select=2).fit(X, y)
+    assert list(selector.get_feature_names_out()) == ["b", "d"]
 
 
 def test_the_estimators_own_error_is_raised_if_every_column_fails():

@@ -19,7 +19,7 @@ from sklearn.feature_selection import (
 )
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import sdsel
 from sdsel import ForwardSelector, StabilitySelector
@@ -200,3 +200,11 @@ def test_the_plot_has_a_bar_for_each_feature_that_was_chosen():
 def test_bad_settings_are_refused(params, message):
     with pytest.raises(ValueError, match=message):
         stable(**params).fit(*toy())
+
+
+def test_a_model_in_place_of_a_selector_is_named_briefly_with_the_remedy():
+    model = make_pipeline(*[StandardScaler()] * 5, LogisticRegression())
+    with pytest.raises(
+        ValueError, match=r"RankingSelector\(model\).*Pipeline\(...\).$"
+    ):
+        sdsel.StabilitySelector(model).fit(np.eye(4), [0, 1, 0, 1])
