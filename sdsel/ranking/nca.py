@@ -121,8 +121,10 @@ def _descend(weights: Array, slope: Array) -> Array:
 
 def _without_long_tails(X: Array) -> Array:
     """Blend values with their ranks, which spread out the bulk of a skewed column."""
-    gaps = np.isnan(X)
-    ranks = np.where(gaps, np.nan, rankdata(np.where(gaps, np.inf, X), axis=0))
+    if (gaps := np.isnan(X)).any():
+        counts = np.maximum(len(X) - gaps.sum(axis=0), 1)
+        X = np.where(gaps, np.nansum(X / counts, axis=0), X)
+    ranks = rankdata(X, axis=0)  # before scaling, which a vast cell would round flat
     blend = np.clip(standardise(X), -_CLIP, _CLIP) + standardise(ranks)
     return standardise(blend).astype(np.float32)
 
