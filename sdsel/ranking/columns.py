@@ -77,8 +77,9 @@ def _in_days(cells: list[Any]) -> list[float] | None:
     """Measure dates, times of day or durations from the first. Others give None."""
     cells = [datetime.combine(date.min, c) if isinstance(c, time) else c for c in cells]
     try:
-        return [float((cell - cells[0]) / np.timedelta64(1, "D")) for cell in cells]
-    except TypeError:
+        spans = [np.timedelta64(cell - cells[0]) for cell in cells]
+        return [float(span / np.timedelta64(1, "D")) for span in spans]
+    except (TypeError, ValueError):
         return None
 
 
