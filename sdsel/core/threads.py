@@ -90,19 +90,20 @@ class Threads:
                 while (index := _pop(waiting)) is not None:
                     results[index] = function(items[index])
             finally:
-                waiting.clear()  # after an error or Ctrl-C, the others stop too
+                waiting.clear()  # after an error, the others stop too
 
         self._queues = [*filter(None, self._queues), waiting]
         inner = threading.current_thread() is not self._owner
         n_helpers = min(self.count, len(items)) - inner
         helpers = [self._pool.submit(work) for _ in range(n_helpers)]
-        try:
-            if inner:
-                work()
-            while not inner and wait(helpers, _WAKE_SECONDS).not_done:
-                pass
-        finally:
-            waiting.clear()
+        if inner:
+            work()
+        else:
+            try:
+                while wait(helpers, _WAKE_SECONDS).not_done:
+                    pass
+            finally:
+                waiting.clear()  # Ctrl-C reaches only this thread
         for helper in helpers:
             if not helper.cancel():
                 helper.result()

@@ -15,7 +15,7 @@ from sdsel.core.limits import blocks, count_blocks
 from sdsel.core.types import Array, Table
 from sdsel.engines.scheduler import Scheduler
 from sdsel.ranking.order import eliminate
-from sdsel.ranking.sample import draw_sample, has_classes, standardise
+from sdsel.ranking.sample import draw_sample, fill_gaps, has_classes, standardise
 
 #: The rows that can be picked, and those that pick in one step.
 _MOST_ROWS, _MOST_QUERIES = 3000, 1000
@@ -121,9 +121,7 @@ def _descend(weights: Array, slope: Array) -> Array:
 
 def _without_long_tails(X: Array) -> Array:
     """Blend values with their ranks, which spread out the bulk of a skewed column."""
-    if (gaps := np.isnan(X)).any():
-        counts = np.maximum(len(X) - gaps.sum(axis=0), 1)
-        X = np.where(gaps, np.nansum(X / counts, axis=0), X)
+    X = fill_gaps(X)
     ranks = rankdata(X, axis=0)  # before scaling, which a vast cell would round flat
     blend = np.clip(standardise(X), -_CLIP, _CLIP) + standardise(ranks)
     return standardise(blend).astype(np.float32)

@@ -40,17 +40,21 @@ def _turns(codes: Array) -> Array:
     return turns
 
 
+def fill_gaps(X: Array) -> Array:
+    """Return the columns with their mean in each gap, or 0 if they have no value."""
+    if not (gaps := np.isnan(X)).any():
+        return X
+    counts = np.maximum(len(X) - gaps.sum(axis=0), 1)
+    return np.where(gaps, np.sum(X / counts, axis=0, where=~gaps), X)
+
+
 def unit_range(X: Array) -> Array:
     """Return the columns scaled to [0, 1], in float64, with the mean in each gap."""
     low, high = np.fmin.reduce(X), np.fmax.reduce(X)
     span = np.subtract(high, low, dtype=np.float64)
     scaled: Array = np.subtract(X, low, dtype=np.float64, order="C")
     scaled /= np.where(span > 0, span, 1)
-    if (gaps := np.isnan(scaled)).any():
-        scaled[gaps] = 0
-        means = scaled.sum(axis=0) / np.maximum(len(X) - gaps.sum(axis=0), 1)
-        np.copyto(scaled, means, where=gaps)
-    return scaled
+    return fill_gaps(scaled)
 
 
 def standardise(X: Array) -> Array:

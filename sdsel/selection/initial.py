@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from sdsel.core.features import Columns
-from sdsel.core.messages import brief
+from sdsel.core.parameters import require
 from sdsel.core.types import Array, Estimator, Seed
 from sdsel.engines.problem import LeaveOneOutSplits, Problem
 from sdsel.evaluation.inputs import Inputs
@@ -25,10 +25,8 @@ def read_initial(
         return None
     if not hasattr(initial, "fit"):
         return columns.find(initial, "initial")
-    if not hasattr(initial, "get_support"):
-        raise ValueError(
-            f"initial must be features or a selector, got {brief(initial)}."
-        )
+    is_selector = hasattr(initial, "get_support")
+    require(is_selector, "initial", "features or a selector", initial)
     selector = initial
     if not isinstance(initial, FrozenEstimator):
         try:

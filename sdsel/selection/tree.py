@@ -10,7 +10,8 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags
 
 from sdsel.core.column_map import ColumnMap
-from sdsel.core.messages import brief, warn
+from sdsel.core.messages import warn
+from sdsel.core.parameters import require
 from sdsel.core.redundancy import find_redundant, require_variation
 from sdsel.core.tables import densify
 from sdsel.core.types import Array, Estimator, Seed, Table
@@ -120,10 +121,8 @@ class TreeSelector(Selector, Supervised):
         if not isinstance(self.estimator, FrozenEstimator):
             require_variation(contents < 0)
         self.estimator_ = self._grow(problem, smallest)
-        if not hasattr(self.estimator_, "feature_importances_"):
-            raise ValueError(
-                f"estimator must be a tree or a forest, got {brief(self.estimator)}."
-            )
+        valid = hasattr(self.estimator_, "feature_importances_")
+        require(valid, "estimator", "a tree or a forest", self.estimator)
         importances = self.estimator_.feature_importances_
         self.feature_importances_ = problem.features.add_up(importances)
         used = _used_features(self.estimator_, problem.features)

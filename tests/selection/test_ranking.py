@@ -157,9 +157,8 @@ def test_the_size_is_chosen_from_a_smoothed_curve():
     assert curve_of(spike, parsimony=0.005) == 3
     assert curve_of(spike, n_features_to_select=(4, 6)) == 6
     assert curve_of([0.5, 0.6, 0.9, 0.899, 0.898, 0.897]) == 3  # a cliff is no noise
-    assert (
-        curve_of([0.8, 0.86, 0.9, 0.899, 0.898, 0.897, 0.896]) == 3
-    )  # nor a small one
+    small_cliff = [0.8, 0.86, 0.9, 0.899, 0.898, 0.897, 0.896]
+    assert curve_of(small_cliff) == 3
     assert curve_of([0.5, 0.9, 0.9, 0.9]) == 2
 
 
