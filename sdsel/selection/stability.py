@@ -22,7 +22,7 @@ from sdsel.core.targets import is_quantity, read_groups, read_targets
 from sdsel.core.transformer import all_or_nothing
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.engines.column_settings import restrict
-from sdsel.engines.preprocessing.default import default_pipeline
+from sdsel.engines.preprocessing.default import default_pipeline, encode_by_default
 from sdsel.evaluation.cells import read_for
 from sdsel.evaluation.holdout import HoldOut
 from sdsel.evaluation.inputs import in_container
@@ -32,6 +32,7 @@ from sdsel.evaluation.resampling import (
     require_refittable,
 )
 from sdsel.evaluation.settings import check_settings, resolve_estimator
+from sdsel.evaluation.supervised import Supervised
 from sdsel.evaluation.suspects import (
     ROW_COUNTER_WARNING,
     warn_of_misaligned_index,
@@ -155,6 +156,11 @@ class StabilitySelector(Selector):
         size = self.n_features_to_select
         sizes = read_sizes("best" if size is None else size, len(features))
 
+        own = getattr(selector, "estimator", None)
+        # A bad cell may be in no subsample, so check the whole table.
+        self._check_cells(X)
+        if isinstance(selector, Supervised) and own is None:
+            encode_by_default([X])
         warn_of_misaligned_index(X, y)
         resampling = self._resample(X, y, groups, params)
         with warnings.catch_warnings():  # what matters is whether a counter is kept
@@ -165,7 +171,7 @@ class StabilitySelector(Selector):
         order, chosen = _most_frequent_first(places, features, fixed)
         count = max(self._count(chosen, sizes), len(fixed))
         self._keep_columns(features.columns(order[:count]))
-        kept, own = np.flatnonzero(self.support_), getattr(selector, "estimator", None)
+        kept = np.flatnonzero(self.support_)
         self._estimator_ = (
             default_pipeline(X, kept) if own is None else restrict(own, X, kept)
         )

@@ -208,3 +208,13 @@ def test_a_model_in_place_of_a_selector_is_named_briefly_with_the_remedy():
         ValueError, match=r"RankingSelector\(model\).*Pipeline\(...\).$"
     ):
         sdsel.StabilitySelector(model).fit(np.eye(4), [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("inner", [None, SelectKBest(k=1)])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_bad_cell_is_refused_even_if_no_subsample_has_it(inner, seed):
+    X, y = toy()
+    X[0, 0] = np.inf
+    selector = StabilitySelector(inner, n_resamples=2, sample_fraction=0.2)
+    with pytest.raises(ValueError, match="infinity"):
+        selector.set_params(random_state=seed).fit(X, y)
