@@ -6,13 +6,15 @@ Run it in a checkout of that release: ``python -m tests.stored.record FOLDER``.
 import json
 import pickle
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_wine
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import sdsel
 
@@ -51,7 +53,40 @@ def estimators():
         "pcacv": sdsel.PCACV(**seed),
         "lda": sdsel.LDA(),
         "expansion": sdsel.PolynomialExpansion(3),
+        "ranking": sdsel.RankingSelector(**seed),
+        "ranking_listed": sdsel.RankingSelector(
+            GaussianNB(), ranker=["f", "mrmr"], fixed="hue", parsimony="1se", **seed
+        ),
+        "stability": sdsel.StabilitySelector(n_resamples=4, **seed),
+        "forward_pipeline": sdsel.ForwardSelector(
+            make_pipeline(
+                make_column_transformer(
+                    (MinMaxScaler(), ["hue", "proline"]), remainder=StandardScaler()
+                ),
+                LogisticRegression(),
+            ),
+            scoring="neg_log_loss",
+            n_features_to_select=3,
+            shortlist=3,
+            **seed,
+        ),
     }
+
+
+def displays(stored, X, y):
+    """Each display without its figure, which only matplotlib can promise to open."""
+    drawn = {
+        "search": sdsel.SearchDisplay.from_estimator(stored["forward"]),
+        "stability": sdsel.StabilityDisplay.from_estimator(stored["stability"]),
+        "projection": sdsel.ProjectionDisplay.from_estimator(stored["lda"], X, y),
+        "assessment": sdsel.AssessmentDisplay.from_assessment(stored["assessment"]),
+    }
+    return {f"{name}_display": replace(each) for name, each in drawn.items()}
+
+
+def texts(display):
+    axes = display.plot().figure_.axes
+    return [[ax.get_title(), ax.get_xlabel(), ax.get_ylabel()] for ax in axes]
 
 
 def answers(estimator, X):
@@ -69,6 +104,10 @@ def record(folder):
     expected = {name: answers(each, X) for name, each in stored.items()}
     stored["assessment"] = sdsel.assess(stored["forward"], X, y)
     expected["assessment"] = repr(stored["assessment"])
+    for name, display in displays(stored, X, y).items():
+        stored[name], expected[name] = display, texts(replace(display))
+    stored["holdout"] = sdsel.HoldOut(0.1, n_repeats=2, random_state=0)
+    expected["holdout"] = [held.tolist() for _, held in stored["holdout"].split(X, y)]
     steps = make_pipeline(
         StandardScaler(), sdsel.ManualSelector([0, 3, 4]), sdsel.LDA()
     )

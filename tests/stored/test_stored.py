@@ -12,7 +12,7 @@ from sklearn.utils import estimator_html_repr
 
 import sdsel
 from sdsel.core.migrations import STATE_VERSION
-from tests.stored.record import estimators, load_table
+from tests.stored.record import estimators, load_table, texts
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.InconsistentVersionWarning"
@@ -26,14 +26,29 @@ def release(request):
     return request.param
 
 
+def stored_in(release):
+    return json.loads((release / "expected.json").read_text())
+
+
+def cases(names):
+    """Pair each release with those of the names that it had."""
+    pairs = [
+        pytest.param(release, name, id=f"{release.name}-{name}")
+        for release in RELEASES
+        for name in stored_in(release)
+        if name in names
+    ]
+    return pytest.mark.parametrize(("release", "name"), pairs)
+
+
 def load(release, name):
-    expected = json.loads((release / "expected.json").read_text())[name]
+    expected = stored_in(release)[name]
     if name == "tree" and not sklearn.__version__.startswith("1.9."):
         name += ".sklearn-1.10"  # that version cannot open its own older trees
     return pickle.loads((release / f"{name}.pickle").read_bytes()), expected
 
 
-@pytest.mark.parametrize("name", estimators())
+@cases(estimators())
 def test_an_estimator_gives_its_old_answers(release, name):
     stored, expected = load(release, name)
     for each in (stored, pickle.loads(pickle.dumps(stored))):
@@ -47,7 +62,7 @@ def test_an_estimator_gives_its_old_answers(release, name):
     assert type(stored).__name__ in estimator_html_repr(stored)
 
 
-@pytest.mark.parametrize("name", estimators())
+@cases(estimators())
 def test_an_estimator_has_all_of_todays_state_and_refits(release, name):
     stored, _ = load(release, name)
     before, fresh = set(vars(stored)), clone(stored).fit(X, y)
@@ -59,7 +74,7 @@ def test_an_estimator_has_all_of_todays_state_and_refits(release, name):
 def test_an_old_search_has_the_new_columns_and_its_own_estimator(release):
     stored, _ = load(release, "forward")
     assert stored.history_["feature"] == X.columns[stored.order_].tolist()
-    assert stored.get_estimator().get_params()["n_neighbors"] == 1
+    assert "KNeighborsClassifier(n_neighbors=1)" in repr(stored.get_estimator())
     assert sdsel.SearchDisplay.from_estimator(stored).choice[1] == stored.best_error_
 
 
@@ -67,6 +82,26 @@ def test_an_assessment(release):
     stored, expected = load(release, "assessment")
     assert repr(stored) == expected
     assert set(vars(stored)) == set(vars(sdsel.assess(sdsel.ManualSelector(0), X, y)))
+
+
+@cases(
+    [f"{kind}_display" for kind in ("search", "stability", "projection", "assessment")]
+)
+def test_a_display_draws_its_old_plot(release, name):
+    stored, expected = load(release, name)
+    assert texts(stored) == expected
+
+
+@cases(["holdout"])
+def test_a_splitter_draws_its_old_splits(release, name):
+    stored, expected = load(release, name)
+    assert [held.tolist() for _, held in stored.split(X, y)] == expected
+
+
+def test_every_public_class_has_been_stored():
+    kinds = {type(load(r, name)[0]) for r in RELEASES for name in stored_in(r)}
+    public = [getattr(sdsel, name) for name in sdsel.__all__]
+    assert kinds == {item for item in public if isinstance(item, type)}
 
 
 def test_an_affine_map(release):
