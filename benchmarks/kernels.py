@@ -13,10 +13,10 @@ from threadpoolctl import threadpool_limits
 import sdsel
 from benchmarks.searches import ONE_NN, SEQUENTIAL
 from benchmarks.timing import measure
-from sdsel.core.compiled import inlined
 from sdsel.engines.neighbors import pruning, tree_search
 from sdsel.engines.neighbors.kd_tree import LEAF
 from sdsel.engines.neighbors.pruning import measure_leaf, sort_rows
+from sdsel.kernels.compiled import inlined
 
 COLUMNS = [
     "search",

@@ -8,8 +8,8 @@ from sklearn.model_selection import train_test_split
 
 import sdsel
 from benchmarks.timing import Row, measure, measure_ours, measure_peers, timed
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.threads import Threads
-from sdsel.engines.scheduler import Scheduler
 from sdsel.ranking.mrmr import rank_by_mrmr
 from sdsel.ranking.relieff import rank_by_relieff
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import sdsel
 from benchmarks.data import generate
-from sdsel.core.compiled import when_compiling
+from sdsel.kernels.compiled import when_compiling
 
 #: A run of more seconds than this is timed once.
 LONG = 2.0

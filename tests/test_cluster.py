@@ -13,7 +13,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import sdsel
-from sdsel.engines.fitting import EstimatorFits
+from sdsel.scoring.fitting import EstimatorFits
 from tests.helpers import awkward, evaluations, make
 
 pytestmark = pytest.mark.slow

@@ -7,7 +7,13 @@ import sdsel
 
 LAYERS = [
     "core",
+    "tables",
+    "kernels",
+    "preprocessing",
+    "problem",
     "engines",
+    "scoring",
+    "objective",
     "evaluation",
     "ranking",
     "search",
@@ -26,6 +32,10 @@ def imports(layer):
                     yield f"{getattr(node, 'module', '')}.{alias.name}".strip(
                         "."
                     ).split(".")
+
+
+def test_every_folder_is_a_layer():
+    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == set(LAYERS)
 
 
 @pytest.mark.parametrize("layer", LAYERS)

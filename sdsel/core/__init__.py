@@ -1,1 +1,1 @@
-"""Input checks, feature names, metrics and numerics that every layer shares."""
+"""Messages, parameters, threads, batches and numerics that every layer shares."""

@@ -1,1 +1,1 @@
-"""Ways to score a batch of column subsets on validation folds."""
+"""The contract of a fast engine, and a folder for each kind of model."""

@@ -12,8 +12,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from sdsel.core.column_map import ColumnMap
+from sdsel.core.supported import SupportedParameters
 from sdsel.core.types import Array, Estimator
-from sdsel.engines.supported import SupportedParameters
 
 
 class Status(IntEnum):

@@ -1,1 +1,1 @@
-"""Splits, and the objective that scores subsets on them."""
+"""Turning the arguments of ``fit`` into a problem with splits."""

@@ -10,32 +10,32 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import get_tags
 
-from sdsel.core.categories import (
-    Kind,
-    categorical_columns,
-    code_tables,
-    plain_columns,
-)
 from sdsel.core.parameters import is_flat
-from sdsel.core.tables import (
-    as_numbers,
-    is_frame,
-    refuse_text,
-    take_columns,
-    with_plain_names,
-)
+from sdsel.core.supported import Unsupported
 from sdsel.core.types import Estimator, Table
-from sdsel.engines.column_settings import (
+from sdsel.preprocessing import scalers
+from sdsel.preprocessing.column_settings import (
     FOREIGN,
     cannot_follow,
     has_column_settings,
     require_restrictable,
     restrict,
 )
-from sdsel.engines.preprocessing import scalers
-from sdsel.engines.preprocessing.stage import flatten
-from sdsel.engines.problem import Problem, Rows
-from sdsel.engines.supported import Unsupported
+from sdsel.preprocessing.stage import flatten
+from sdsel.problem.problem import Problem, Rows
+from sdsel.tables.categories import (
+    Kind,
+    categorical_columns,
+    code_tables,
+    plain_columns,
+)
+from sdsel.tables.reading import (
+    as_numbers,
+    is_frame,
+    refuse_text,
+    take_columns,
+    with_plain_names,
+)
 
 #: A column with more different texts than this, and most rows their own, is an id.
 MOST_ENCODED_LEVELS = 10_000

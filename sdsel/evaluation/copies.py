@@ -15,12 +15,12 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold
 from sklearn.utils import check_random_state
 
-from sdsel.core.fingerprints import as_comparable, fingerprints
 from sdsel.core.limits import blocks, count_blocks
 from sdsel.core.messages import listing, percent, warn
-from sdsel.core.targets import read_groups
 from sdsel.core.types import Array, Seed, Table
-from sdsel.engines.problem import LeaveOneOutSplits
+from sdsel.problem.problem import LeaveOneOutSplits
+from sdsel.tables.fingerprints import as_comparable, fingerprints
+from sdsel.tables.targets import read_groups
 
 #: Neighbouring columns are judged together, in at most this many parts.
 _N_PARTS = 8

@@ -13,12 +13,6 @@ from sklearn.utils import check_random_state
 from sdsel.core.messages import listing, warn
 from sdsel.core.migrations import Versioned
 from sdsel.core.parameters import is_real, is_whole, require, require_flag
-from sdsel.core.targets import (
-    could_be_labels,
-    read_groups,
-    read_targets,
-    require_labels,
-)
 from sdsel.core.types import Array, Seed, Table
 from sdsel.evaluation.copies import (
     count_groups,
@@ -26,6 +20,12 @@ from sdsel.evaluation.copies import (
     join_groups,
     rarest_classes,
     warn_of_divided_copies,
+)
+from sdsel.tables.targets import (
+    could_be_labels,
+    read_groups,
+    read_targets,
+    require_labels,
 )
 
 # On one small validation set a search mostly fits noise, so "auto" repeats the split

@@ -8,10 +8,10 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from sdsel.core.messages import warn
 from sdsel.core.parameters import is_whole
-from sdsel.engines.information import INFORMATION_CRITERIA
-from sdsel.engines.problem import Problem
 from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.settings import final_step
+from sdsel.problem.problem import Problem
+from sdsel.scoring.information import INFORMATION_CRITERIA
 
 
 def asks_for_training_rows(cv: Any, scoring: Any) -> bool:

@@ -9,22 +9,22 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
-from sdsel.core.categories import name_columns
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.messages import listing, warn
-from sdsel.core.tables import as_numbers, is_frame
-from sdsel.core.targets import (
+from sdsel.core.types import Array, Estimator, Seed, Table
+from sdsel.evaluation.cells import adapt_to_booster, read_for, require_suitable
+from sdsel.evaluation.settings import needs_target, resolve_estimator
+from sdsel.preprocessing.default import encode_by_default
+from sdsel.problem.problem import Problem, Rows
+from sdsel.tables.categories import name_columns
+from sdsel.tables.reading import as_numbers, is_frame
+from sdsel.tables.suspects import warn_of_misaligned_index
+from sdsel.tables.targets import (
     encode_classes,
     read_groups,
     read_targets,
     require_labels,
 )
-from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.engines.preprocessing.default import encode_by_default
-from sdsel.engines.problem import Problem, Rows
-from sdsel.evaluation.cells import adapt_to_booster, read_for, require_suitable
-from sdsel.evaluation.settings import needs_target, resolve_estimator
-from sdsel.evaluation.suspects import warn_of_misaligned_index
 
 
 @dataclass(frozen=True)

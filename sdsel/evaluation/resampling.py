@@ -12,11 +12,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import PredefinedSplit
 
 from sdsel.core.parameters import is_whole
-from sdsel.core.tables import take_rows
 from sdsel.core.types import Array, Estimator, Table
-from sdsel.engines.problem import take_metadata
-from sdsel.engines.workers import Workers
 from sdsel.evaluation.splits import is_splitter, takes_groups
+from sdsel.problem.problem import take_metadata
+from sdsel.scoring.workers import Workers
+from sdsel.tables.reading import take_rows
 
 _Result = TypeVar("_Result")
 

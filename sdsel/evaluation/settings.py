@@ -12,15 +12,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state, get_tags
 
 from sdsel.core.messages import brief
-from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_whole, require
 from sdsel.core.routing import request_of
 from sdsel.core.types import Estimator, Seed
-from sdsel.engines.column_settings import keeps_columns
-from sdsel.engines.fitting import takes_target
-from sdsel.engines.information import INFORMATION_CRITERIA
-from sdsel.engines.preprocessing.stage import flatten
-from sdsel.engines.problem import Problem
+from sdsel.preprocessing.column_settings import keeps_columns
+from sdsel.preprocessing.stage import flatten
+from sdsel.problem.metrics import ACCURACIES
+from sdsel.problem.problem import Problem
+from sdsel.scoring.fitting import takes_target
+from sdsel.scoring.information import INFORMATION_CRITERIA
 
 #: With more times the rows of the other class, most models predict only the larger.
 _IMBALANCE = 4

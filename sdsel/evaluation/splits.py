@@ -20,11 +20,11 @@ from sklearn.utils.validation import has_fit_parameter
 from sdsel.core.messages import listing
 from sdsel.core.parameters import is_whole, require
 from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.engines.problem import LeaveOneOutSplits, Problem, Split
 from sdsel.evaluation.copies import warn_of_divided_copies
 from sdsel.evaluation.holdout import HoldOut, with_enough_repeats
 from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.settings import default_scoring, follows_weights
+from sdsel.problem.problem import LeaveOneOutSplits, Problem, Split
 
 
 def with_splits(

@@ -10,9 +10,7 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from sdsel.core.transformer import Transformer, all_or_nothing
 from sdsel.core.types import Estimator, Table
-from sdsel.engines.problem import Problem
 from sdsel.evaluation.callbacks import (
     CallbackSupportMixin,
     Tasks,
@@ -20,6 +18,8 @@ from sdsel.evaluation.callbacks import (
 )
 from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.settings import needs_target
+from sdsel.problem.problem import Problem
+from sdsel.tables.transformer import Transformer, all_or_nothing
 
 
 class Supervised(CallbackSupportMixin, Transformer):

@@ -9,15 +9,15 @@ import numpy as np
 
 from sdsel.core.messages import listing
 from sdsel.core.parameters import is_real, is_whole
-from sdsel.core.tables import (
+from sdsel.core.types import Array, Estimator, Table
+from sdsel.extraction.folding import flatten, fold
+from sdsel.tables.reading import (
     as_numbers,
     as_table,
     column_labels,
     plain_label,
     take_columns,
 )
-from sdsel.core.types import Array, Estimator, Table
-from sdsel.extraction.folding import flatten, fold
 
 _FORMAT, _VERSION = "sdsel.AffineMap", 1
 

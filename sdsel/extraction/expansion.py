@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from sdsel.core.limits import blocks
 from sdsel.core.parameters import require_count, require_flag
-from sdsel.core.tables import as_numbers
-from sdsel.core.transformer import Transformer, all_or_nothing
 from sdsel.core.types import Array, Table
+from sdsel.tables.reading import as_numbers
+from sdsel.tables.transformer import Transformer, all_or_nothing
 
 
 class PolynomialExpansion(Transformer):

@@ -6,15 +6,16 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from sdsel.core.linalg import centred_blocks, leading_signs, sums_of_squares
+from sdsel.core.linalg import leading_signs, sums_of_squares
 from sdsel.core.parameters import is_real, require, require_count
-from sdsel.core.tables import as_numbers
-from sdsel.core.targets import encode_classes, read_targets
-from sdsel.core.transformer import all_or_nothing
 from sdsel.core.types import Array, Table
-from sdsel.evaluation.suspects import warn_of_misaligned_index
 from sdsel.extraction.projection import Projection
+from sdsel.extraction.row_blocks import centred_blocks
 from sdsel.extraction.spectrum import Spectrum, decompose
+from sdsel.tables.reading import as_numbers
+from sdsel.tables.suspects import warn_of_misaligned_index
+from sdsel.tables.targets import encode_classes, read_targets
+from sdsel.tables.transformer import all_or_nothing
 
 #: The least within-class share of a direction's scatter. It keeps the weight of a
 #: perfectly separating direction finite.

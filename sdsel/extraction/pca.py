@@ -9,11 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 from sdsel.core.linalg import leading_signs
 from sdsel.core.messages import listing, percent
 from sdsel.core.parameters import is_share, is_whole, require, require_flag
-from sdsel.core.tables import as_numbers, as_table, column_labels
-from sdsel.core.transformer import all_or_nothing
 from sdsel.core.types import Array, Table
 from sdsel.extraction.projection import Projection
 from sdsel.extraction.spectrum import Spectrum, decompose
+from sdsel.tables.reading import as_numbers, as_table, column_labels
+from sdsel.tables.transformer import all_or_nothing
 
 #: A share of the variance that falls short by this much is reached.
 _ROUNDING = 1e-10

@@ -8,20 +8,20 @@ import numpy as np
 
 from sdsel.core.batches import NOTHING, Prefixes
 from sdsel.core.column_map import ColumnMap
-from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_whole, require, require_flag
-from sdsel.core.tables import as_numbers
 from sdsel.core.types import Array, Estimator, Seed
-from sdsel.engines.problem import Problem
 from sdsel.evaluation.inputs import Inputs, problem_on
-from sdsel.evaluation.objective import Objective
-from sdsel.evaluation.scores import Scores
 from sdsel.extraction.pca import PrincipalComponents, count_components, is_size
 from sdsel.extraction.spectrum import Spectrum, decompose
 from sdsel.extraction.split_projections import SplitProjections
+from sdsel.objective.objective import Objective
+from sdsel.objective.scores import Scores
+from sdsel.problem.metrics import ACCURACIES
+from sdsel.problem.problem import Problem
 from sdsel.search.estimator import MOST_HELD_OUT, Scoring, SearchEstimator
 from sdsel.search.run import Plan, Run
 from sdsel.search.space import Search, Space, Step
+from sdsel.tables.reading import as_numbers
 
 
 @dataclass(frozen=True, kw_only=True)

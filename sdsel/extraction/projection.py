@@ -4,10 +4,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sdsel.core.linalg import project
-from sdsel.core.tables import as_numbers
-from sdsel.core.transformer import Transformer
 from sdsel.core.types import Array, Table
+from sdsel.extraction.row_blocks import project
+from sdsel.tables.reading import as_numbers
+from sdsel.tables.transformer import Transformer
 
 
 class Projection(ClassNamePrefixFeaturesOutMixin, Transformer):

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from sdsel.core.linalg import centre, centred_blocks, sums_of_squares
+from sdsel.core.linalg import centre, sums_of_squares
 from sdsel.core.types import Array
+from sdsel.extraction.row_blocks import centred_blocks
 
 
 class Tall:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from sdsel.core.messages import listing, warn
-from sdsel.core.redundancy import require_variation
-from sdsel.core.tables import column_labels, precision, require_finite
 from sdsel.core.types import Array, Table
 from sdsel.extraction.scatter import Tall, Wide
+from sdsel.tables.reading import column_labels, precision, require_finite
+from sdsel.tables.redundancy import require_variation
 
 #: Squaring the data leaves errors of 1e-16 of the largest variance. Components above
 #: this share of it keep ten digits.

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 
 from sdsel.core.limits import MEMORY_BUDGET
-from sdsel.core.linalg import leading_signs, project
+from sdsel.core.linalg import leading_signs
 from sdsel.core.types import Array, Table
-from sdsel.engines.problem import Problem
+from sdsel.extraction.row_blocks import project
 from sdsel.extraction.spectrum import decompose
+from sdsel.problem.problem import Problem
 
 
 class SplitProjections:

@@ -8,15 +8,15 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from sdsel.core.batches import Subsets
-from sdsel.core.tables import as_table, is_frame, stack_rows, take_rows
 from sdsel.core.types import Array, Estimator, Table
-from sdsel.engines.choose import choose_scorer
-from sdsel.engines.problem import Problem
 from sdsel.evaluation.inputs import Inputs, problem_on, read_problem
 from sdsel.evaluation.splits import takes_groups
 from sdsel.extraction.projection import Projection
 from sdsel.inspection.origins import Choice, trace_back
+from sdsel.problem.problem import Problem
+from sdsel.scoring.choose import choose_scorer
 from sdsel.selection.manual import ManualSelector
+from sdsel.tables.reading import as_table, is_frame, stack_rows, take_rows
 
 
 class Chain(BaseEstimator):

@@ -8,12 +8,7 @@ import numpy as np
 from sklearn.model_selection import TimeSeriesSplit
 
 from sdsel.core.messages import brief
-from sdsel.core.metrics import ACCURACIES
-from sdsel.core.tables import as_table, column_labels
 from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.engines.information import INFORMATION_CRITERIA
-from sdsel.engines.preprocessing.stage import flatten
-from sdsel.engines.problem import Problem
 from sdsel.evaluation.copies import shuffled_folds
 from sdsel.evaluation.inputs import Inputs, problem_on, read_problem
 from sdsel.evaluation.resampling import (
@@ -28,11 +23,16 @@ from sdsel.evaluation.settings import (
     resolve_estimator,
 )
 from sdsel.evaluation.splits import with_scoring, with_splits
-from sdsel.evaluation.suspects import ROW_COUNTER_WARNING, warn_of_row_counters
 from sdsel.extraction.projection import Projection
 from sdsel.inspection.assessment import Assessment
 from sdsel.inspection.folds import Chain, FoldResult, FoldScorer, count_preparing_steps
 from sdsel.inspection.origins import Choice, name_all
+from sdsel.preprocessing.stage import flatten
+from sdsel.problem.metrics import ACCURACIES
+from sdsel.problem.problem import Problem
+from sdsel.scoring.information import INFORMATION_CRITERIA
+from sdsel.tables.reading import as_table, column_labels
+from sdsel.tables.suspects import ROW_COUNTER_WARNING, warn_of_row_counters
 
 
 def assess(

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.compose import ColumnTransformer
 
-from sdsel.core.tables import column_labels
 from sdsel.core.types import Array, Estimator, Table
-from sdsel.engines.column_settings import find_columns
-from sdsel.engines.preprocessing.stage import flatten
+from sdsel.preprocessing.column_settings import find_columns
+from sdsel.preprocessing.stage import flatten
+from sdsel.tables.reading import column_labels
 
 #: For each output column, the input columns that it is made from.
 Sources = list[set[int]]

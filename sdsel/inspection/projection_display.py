@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from sdsel.core.messages import percent
-from sdsel.core.tables import as_numbers, as_table, take_columns
-from sdsel.core.targets import could_be_labels, read_targets
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.inspection.plotting import AS_TEXT, Display, restyle, shorten
+from sdsel.tables.reading import as_numbers, as_table, take_columns
+from sdsel.tables.targets import could_be_labels, read_targets
 
 _MARKERS = "os^D"
 _N_COLOURS = 10

@@ -9,14 +9,14 @@ from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.preprocessing import OneHotEncoder
 
-from sdsel.core.categories import Kind, code_tables
 from sdsel.core.column_map import ColumnMap
-from sdsel.core.tables import as_numbers, densify, fits_dense
-from sdsel.core.targets import could_be_labels
+from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array, Table
-from sdsel.engines.problem import Problem
-from sdsel.engines.supported import Unsupported
+from sdsel.problem.problem import Problem
 from sdsel.ranking.sample import has_classes, standardise
+from sdsel.tables.categories import Kind, code_tables
+from sdsel.tables.reading import as_numbers, densify, fits_dense
+from sdsel.tables.targets import could_be_labels
 
 #: A category is described by its shares of this many classes at most, the largest.
 _MOST_CLASSES = 20

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from sdsel.core.linalg import sums_of_squares
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array, Table
-from sdsel.engines.scheduler import Scheduler
 from sdsel.ranking.order import best_first
 from sdsel.ranking.sample import has_classes, standardise
 

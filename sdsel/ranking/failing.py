@@ -8,7 +8,7 @@ import numpy as np
 
 from sdsel.core.batches import NOTHING, Additions
 from sdsel.core.types import Array
-from sdsel.engines.scorer import BatchScorer
+from sdsel.scoring.batch_scorer import BatchScorer
 
 
 def find_failing(scorer: BatchScorer, fixed: Array, numeric: Array) -> Array:

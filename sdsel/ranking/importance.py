@@ -4,10 +4,10 @@ import numpy as np
 
 from sdsel.core.budget import Budget
 from sdsel.core.types import Array
-from sdsel.engines.fitting import EstimatorFits
-from sdsel.engines.problem import Problem
-from sdsel.evaluation.importance import find_importances
+from sdsel.problem.problem import Problem
 from sdsel.ranking.order import eliminate
+from sdsel.ranking.reliance import find_importances
+from sdsel.scoring.fitting import EstimatorFits
 
 
 def rank_by_importance(

@@ -6,10 +6,10 @@ import numba
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from sdsel.core.compiled import kernel
 from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
-from sdsel.core.vectors import absolute, load, spread, store
+from sdsel.kernels.compiled import kernel
+from sdsel.kernels.vectors import absolute, load, spread, store
 
 #: The rows of a block, which are measured side by side.
 _WIDTH = 32

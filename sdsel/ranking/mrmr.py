@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array, Table
-from sdsel.engines.scheduler import Scheduler
 from sdsel.ranking.f_statistic import f_statistic
 from sdsel.ranking.order import best_first
 from sdsel.ranking.sample import draw_sample, standardise

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.stats import rankdata
 
 from sdsel.core.limits import blocks, count_blocks
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array, Table
-from sdsel.engines.scheduler import Scheduler
 from sdsel.ranking.order import eliminate
 from sdsel.ranking.sample import draw_sample, fill_gaps, has_classes, standardise
 

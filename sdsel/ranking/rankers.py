@@ -13,12 +13,10 @@ from sdsel.core.budget import Budget
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.limits import MEMORY_BUDGET
 from sdsel.core.parameters import require
-from sdsel.core.tables import fits_dense, take_rows
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.threads import Threads
 from sdsel.core.types import Array, Table
-from sdsel.engines.problem import Problem
-from sdsel.engines.scheduler import Scheduler
-from sdsel.engines.workers import Workers
+from sdsel.problem.problem import Problem
 from sdsel.ranking.columns import Numbers, read_numbers
 from sdsel.ranking.f_statistic import rank_by_f
 from sdsel.ranking.importance import rank_by_importance
@@ -26,6 +24,8 @@ from sdsel.ranking.mrmr import rank_by_mrmr
 from sdsel.ranking.nca import rank_by_nca
 from sdsel.ranking.order import best_first
 from sdsel.ranking.relieff import rank_by_relieff
+from sdsel.scoring.workers import Workers
+from sdsel.tables.reading import fits_dense, take_rows
 
 Ranker = str | Callable[[Table, Any], Any]
 #: The rankers that need no estimator. Each orders the columns of an array.

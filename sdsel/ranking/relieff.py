@@ -3,8 +3,8 @@
 import numpy as np
 
 from sdsel.core.limits import blocks
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array, Table
-from sdsel.engines.scheduler import Scheduler
 from sdsel.ranking.order import best_first
 from sdsel.ranking.sample import draw_sample, has_classes, unit_range
 

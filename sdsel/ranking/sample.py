@@ -6,8 +6,8 @@ numbers to predict if it has two.
 
 import numpy as np
 
-from sdsel.core.tables import densify
 from sdsel.core.types import Array, Table
+from sdsel.tables.reading import densify
 
 
 def has_classes(y: Array) -> bool:

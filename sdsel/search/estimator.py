@@ -10,11 +10,8 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from sdsel.core.budget import Budget
 from sdsel.core.messages import number_format, warn
-from sdsel.core.metrics import ACCURACIES
 from sdsel.core.parameters import is_real, require
 from sdsel.core.types import Array, Seed
-from sdsel.engines.choose import choose_scorer
-from sdsel.engines.problem import Problem
 from sdsel.evaluation.callbacks import Tasks
 from sdsel.evaluation.in_sample import (
     asks_for_training_rows,
@@ -22,13 +19,16 @@ from sdsel.evaluation.in_sample import (
     warn_of_few_rows,
 )
 from sdsel.evaluation.inputs import Inputs
-from sdsel.evaluation.objective import Objective
-from sdsel.evaluation.plateau import Plateau
-from sdsel.evaluation.progress import show_progress
-from sdsel.evaluation.scores import Scores
 from sdsel.evaluation.settings import check_settings, describe_measure, name_scoring
 from sdsel.evaluation.splits import with_scoring, with_splits
 from sdsel.evaluation.supervised import Supervised
+from sdsel.objective.objective import Objective
+from sdsel.objective.plateau import Plateau
+from sdsel.objective.progress import show_progress
+from sdsel.objective.scores import Scores
+from sdsel.problem.metrics import ACCURACIES
+from sdsel.problem.problem import Problem
+from sdsel.scoring.choose import choose_scorer
 from sdsel.search.run import Plan, Run
 from sdsel.search.space import Search, Space
 

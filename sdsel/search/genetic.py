@@ -6,7 +6,7 @@ import numpy as np
 
 from sdsel.core.batches import Subsets, as_masks
 from sdsel.core.types import Array
-from sdsel.evaluation.objective import Objective
+from sdsel.objective.objective import Objective
 from sdsel.search.sampling import draw_masks
 from sdsel.search.sequential import begin, while_improving
 from sdsel.search.space import Search, Space, Step

@@ -4,7 +4,7 @@ import numpy as np
 
 from sdsel.core.batches import NOTHING, Prefixes
 from sdsel.core.types import Array
-from sdsel.evaluation.objective import Objective
+from sdsel.objective.objective import Objective
 from sdsel.search.space import Search, Space, Step
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from sdsel.core.batches import Prefixes
 from sdsel.core.types import Array
-from sdsel.evaluation.objective import Objective
-from sdsel.evaluation.scores import Scores, tie_margin
+from sdsel.objective.objective import Objective
+from sdsel.objective.scores import Scores, tie_margin
 from sdsel.search.space import Search, Space, Step
 
 #: Every size up to this is tried. Each later one is this many times the one before.

@@ -9,9 +9,9 @@ import numpy as np
 
 from sdsel.core.batches import KINDS, Additions, Batch, Removals
 from sdsel.core.column_map import ColumnMap
-from sdsel.core.metrics import ACCURACIES
 from sdsel.core.types import Array
-from sdsel.evaluation.scores import Scores
+from sdsel.objective.scores import Scores
+from sdsel.problem.metrics import ACCURACIES
 from sdsel.search.run import Run
 
 Record = dict[str, Any]

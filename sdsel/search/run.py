@@ -9,9 +9,9 @@ from sdsel.core.batches import NOTHING
 from sdsel.core.budget import BudgetSpent
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.types import Array, Table
-from sdsel.engines.problem import Problem
-from sdsel.evaluation.objective import Objective
-from sdsel.evaluation.scores import Scores
+from sdsel.objective.objective import Objective
+from sdsel.objective.scores import Scores
+from sdsel.problem.problem import Problem
 from sdsel.search.space import Search, Space, Step
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from sdsel.core.batches import NOTHING, Subsets, as_masks
 from sdsel.core.types import Array
-from sdsel.evaluation.objective import Objective
-from sdsel.evaluation.scores import best_of
+from sdsel.objective.objective import Objective
+from sdsel.objective.scores import best_of
 from sdsel.search.space import Search, Space, Step
 
 #: The most table cells in one batch of a listing.

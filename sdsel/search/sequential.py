@@ -5,8 +5,8 @@ from itertools import count, islice
 
 from sdsel.core.batches import Batch, Subsets
 from sdsel.core.types import Array
-from sdsel.evaluation.objective import Objective
-from sdsel.evaluation.scores import Scores
+from sdsel.objective.objective import Objective
+from sdsel.objective.scores import Scores
 from sdsel.search.space import Search, Space, Step
 
 

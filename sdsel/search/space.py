@@ -8,7 +8,7 @@ import numpy as np
 
 from sdsel.core.batches import Additions, Removals
 from sdsel.core.types import Array
-from sdsel.evaluation.scores import Scores
+from sdsel.objective.scores import Scores
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from itertools import cycle, islice
 import numpy as np
 
 from sdsel.core.types import Array
-from sdsel.evaluation.objective import Objective
-from sdsel.evaluation.scores import best_of
+from sdsel.objective.objective import Objective
+from sdsel.objective.scores import best_of
 from sdsel.search.sampling import random_search
 from sdsel.search.sequential import begin, count_candidates, walk
 from sdsel.search.space import Search, Space, Step

@@ -4,10 +4,10 @@ from decimal import Decimal
 from typing import Any
 
 from sdsel.core.parameters import require_count
+from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array, Estimator, Seed
-from sdsel.engines.supported import Unsupported
-from sdsel.evaluation.objective import Objective
-from sdsel.search.best_subset import branch_and_bound, can_be_bounded
+from sdsel.objective.objective import Objective
+from sdsel.search.best_subset.search import branch_and_bound, can_be_bounded
 from sdsel.search.estimator import Scoring
 from sdsel.search.sampling import exhaustive
 from sdsel.search.space import Search, Space

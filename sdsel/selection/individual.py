@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from sdsel.core.types import Array, Estimator, Seed
-from sdsel.evaluation.objective import Objective
-from sdsel.evaluation.scores import Scores
+from sdsel.objective.objective import Objective
+from sdsel.objective.scores import Scores
 from sdsel.search.estimator import Scoring
 from sdsel.search.individual import fixed_first, individual
 from sdsel.search.run import Run

@@ -9,12 +9,12 @@ from sklearn.model_selection import LeaveOneOut
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from sdsel.core.features import Columns
 from sdsel.core.parameters import require
 from sdsel.core.types import Array, Estimator, Seed
-from sdsel.engines.problem import LeaveOneOutSplits, Problem
 from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.splits import takes_groups
+from sdsel.problem.problem import LeaveOneOutSplits, Problem
+from sdsel.tables.columns import Columns
 
 
 def read_initial(

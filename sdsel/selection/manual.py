@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from sdsel.core.features import Columns
 from sdsel.core.parameters import require, require_flag
-from sdsel.core.transformer import all_or_nothing
 from sdsel.core.types import Array, Table
 from sdsel.selection.selector import Selector
+from sdsel.tables.columns import Columns
+from sdsel.tables.transformer import all_or_nothing
 
 
 class ManualSelector(Selector):

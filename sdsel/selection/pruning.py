@@ -5,7 +5,7 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier
 
 from sdsel.core.types import Array, Estimator
-from sdsel.engines.problem import Problem
+from sdsel.problem.problem import Problem
 
 _MOST_PENALTIES = 200
 

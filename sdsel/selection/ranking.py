@@ -11,20 +11,20 @@ from sklearn.exceptions import FitFailedWarning
 
 from sdsel.core.batches import NOTHING
 from sdsel.core.budget import Budget, BudgetSpent
-from sdsel.core.categories import name_columns, plain_columns
 from sdsel.core.messages import listing, warn
 from sdsel.core.types import Array, Estimator, Seed
-from sdsel.engines.choose import choose_scorer
 from sdsel.evaluation.callbacks import Tasks
-from sdsel.evaluation.objective import Objective
-from sdsel.evaluation.scores import Scores
+from sdsel.objective.objective import Objective
+from sdsel.objective.scores import Scores
 from sdsel.ranking.failing import find_failing, put_last
 from sdsel.ranking.rankers import Candidates, Ranker, read_rankers
+from sdsel.scoring.choose import choose_scorer
 from sdsel.search.estimator import MOST_HELD_OUT, Scoring
 from sdsel.search.prefixes import allowed_part, prefixes, smooth, typical_error
 from sdsel.search.run import Plan, Run
 from sdsel.search.space import Search, Space
 from sdsel.selection.searching import Criterion, SearchingSelector, Size
+from sdsel.tables.categories import name_columns, plain_columns
 
 #: The standard errors by which another ranker must beat NCA. A smaller lead is mostly
 #: luck, and NCA then does as well or better on unseen rows.

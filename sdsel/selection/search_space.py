@@ -8,14 +8,14 @@ from scipy import sparse
 
 from sdsel.core.batches import NOTHING
 from sdsel.core.column_map import ColumnMap
-from sdsel.core.features import Columns
 from sdsel.core.parameters import is_share, is_whole, require
-from sdsel.core.redundancy import find_redundant, require_variation
 from sdsel.core.types import Array, Table
-from sdsel.engines.column_settings import has_column_settings, unused_columns
-from sdsel.engines.problem import Problem
+from sdsel.preprocessing.column_settings import has_column_settings, unused_columns
+from sdsel.problem.problem import Problem
 from sdsel.search.run import Plan
 from sdsel.search.space import Space
+from sdsel.tables.columns import Columns
+from sdsel.tables.redundancy import find_redundant, require_variation
 
 
 def plan_search(

@@ -12,18 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 from sdsel.core.batches import NOTHING
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.parameters import is_whole, require
-from sdsel.core.tables import as_numbers
-from sdsel.core.targets import encode_classes, read_targets
 from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.engines.column_settings import restrict
-from sdsel.engines.criterion import NAMED_CRITERIA
-from sdsel.engines.preprocessing.default import default_pipeline
-from sdsel.engines.problem import Problem, Rows
 from sdsel.evaluation.cells import read_for, takes_nan, takes_sparse
 from sdsel.evaluation.inputs import Inputs, read_problem
-from sdsel.evaluation.scores import Scores
 from sdsel.evaluation.settings import draw_seed
-from sdsel.evaluation.suspects import warn_of_misaligned_index, warn_of_row_counters
+from sdsel.objective.scores import Scores
+from sdsel.preprocessing.column_settings import restrict
+from sdsel.preprocessing.default import default_pipeline
+from sdsel.problem.problem import Problem, Rows
+from sdsel.scoring.criterion import NAMED_CRITERIA
 from sdsel.search.estimator import Scoring, SearchEstimator
 from sdsel.search.record import Record, build_table, make_record
 from sdsel.search.run import Plan, Run
@@ -31,6 +28,9 @@ from sdsel.search.steps_view import show_steps
 from sdsel.selection.initial import read_initial
 from sdsel.selection.search_space import plan_search
 from sdsel.selection.selector import Selector
+from sdsel.tables.reading import as_numbers
+from sdsel.tables.suspects import warn_of_misaligned_index, warn_of_row_counters
+from sdsel.tables.targets import encode_classes, read_targets
 
 Criterion = str | Callable[[Table, Array], float] | None
 Size = str | float | tuple[float, float]

@@ -11,11 +11,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sdsel.core import html
-from sdsel.core.categories import plain_columns
-from sdsel.core.features import Columns
-from sdsel.core.tables import frame_cells, is_frame, take_columns
-from sdsel.core.transformer import Transformer
 from sdsel.core.types import Array, Table
+from sdsel.tables.categories import plain_columns
+from sdsel.tables.columns import Columns
+from sdsel.tables.reading import frame_cells, is_frame, take_columns
+from sdsel.tables.transformer import Transformer
 
 
 class Selector(SelectorMixin, Transformer):

@@ -8,12 +8,12 @@ import numpy as np
 
 from sdsel.core.parameters import require, require_count
 from sdsel.core.types import Array, Estimator, Seed
-from sdsel.engines.fitting import EstimatorFits
-from sdsel.engines.problem import Problem
-from sdsel.evaluation.importance import find_importances
 from sdsel.evaluation.inputs import Inputs
-from sdsel.evaluation.objective import Objective
-from sdsel.evaluation.scores import Scores
+from sdsel.objective.objective import Objective
+from sdsel.objective.scores import Scores
+from sdsel.problem.problem import Problem
+from sdsel.ranking.reliance import find_importances
+from sdsel.scoring.fitting import EstimatorFits
 from sdsel.search.estimator import Scoring
 from sdsel.search.run import Plan, Run
 from sdsel.search.sequential import greedy, sequential_floating

@@ -18,11 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.messages import warn
 from sdsel.core.parameters import is_real, require, require_count
-from sdsel.core.targets import is_quantity, read_groups, read_targets
-from sdsel.core.transformer import all_or_nothing
 from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.engines.column_settings import restrict
-from sdsel.engines.preprocessing.default import default_pipeline, encode_by_default
 from sdsel.evaluation.cells import read_for
 from sdsel.evaluation.holdout import HoldOut
 from sdsel.evaluation.inputs import in_container
@@ -33,15 +29,19 @@ from sdsel.evaluation.resampling import (
 )
 from sdsel.evaluation.settings import check_settings, resolve_estimator
 from sdsel.evaluation.supervised import Supervised
-from sdsel.evaluation.suspects import (
-    ROW_COUNTER_WARNING,
-    warn_of_misaligned_index,
-    warn_of_row_counters,
-)
+from sdsel.preprocessing.column_settings import restrict
+from sdsel.preprocessing.default import default_pipeline, encode_by_default
 from sdsel.selection.search_space import group_columns, read_sizes
 from sdsel.selection.searching import Size
 from sdsel.selection.selector import Selector
 from sdsel.selection.sequential import ForwardSelector
+from sdsel.tables.suspects import (
+    ROW_COUNTER_WARNING,
+    warn_of_misaligned_index,
+    warn_of_row_counters,
+)
+from sdsel.tables.targets import is_quantity, read_groups, read_targets
+from sdsel.tables.transformer import all_or_nothing
 
 
 class StabilitySelector(Selector):

@@ -4,8 +4,8 @@ from typing import Any
 
 from sdsel.core.parameters import require_count
 from sdsel.core.types import Array, Estimator, Seed
-from sdsel.evaluation.objective import Objective
-from sdsel.evaluation.scores import Scores
+from sdsel.objective.objective import Objective
+from sdsel.objective.scores import Scores
 from sdsel.search.estimator import Scoring
 from sdsel.search.genetic import genetic
 from sdsel.search.run import Run

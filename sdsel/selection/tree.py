@@ -12,21 +12,21 @@ from sklearn.utils import Tags
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.messages import warn
 from sdsel.core.parameters import require
-from sdsel.core.redundancy import find_redundant, require_variation
-from sdsel.core.tables import densify
 from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.engines.preprocessing.default import encode_by_default
-from sdsel.engines.problem import Problem, Rows
 from sdsel.evaluation.callbacks import Tasks
 from sdsel.evaluation.cells import read_for, takes_nan, takes_sparse
 from sdsel.evaluation.inputs import Inputs, problem_on, read_problem
 from sdsel.evaluation.settings import check_settings, draw_seed
 from sdsel.evaluation.splits import with_splits
 from sdsel.evaluation.supervised import Supervised
-from sdsel.evaluation.suspects import warn_of_row_counters
+from sdsel.preprocessing.default import encode_by_default
+from sdsel.problem.problem import Problem, Rows
 from sdsel.selection.pruning import choose_penalty
 from sdsel.selection.search_space import find_contents, rate_uselessness, read_sizes
 from sdsel.selection.selector import Selector
+from sdsel.tables.reading import densify
+from sdsel.tables.redundancy import find_redundant, require_variation
+from sdsel.tables.suspects import warn_of_row_counters
 
 
 class TreeSelector(Selector, Supervised):

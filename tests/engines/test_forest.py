@@ -27,12 +27,12 @@ from sdsel.core.batches import (
     Subsets,
 )
 from sdsel.core.budget import Budget, BudgetSpent
+from sdsel.core.scheduler import Scheduler
+from sdsel.core.supported import Unsupported, require_supported
 from sdsel.core.threads import Threads
 from sdsel.engines.engine import Outline, SplitData, Status
 from sdsel.engines.forest import split_model
 from sdsel.engines.forest.engine import ForestEngine
-from sdsel.engines.scheduler import Scheduler
-from sdsel.engines.supported import Unsupported, require_supported
 
 
 def make_split(

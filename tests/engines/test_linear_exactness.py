@@ -17,10 +17,10 @@ from sklearn.neighbors import NearestCentroid
 import sdsel
 from sdsel.core.batches import Additions, Removals, Subsets
 from sdsel.core.limits import MEMORY_BUDGET
+from sdsel.core.scheduler import Scheduler
 from sdsel.engines.engine import Status
 from sdsel.engines.linear.cross_products import CrossProducts
 from sdsel.engines.linear.least_squares import Regression
-from sdsel.engines.scheduler import Scheduler
 from tests.engines.test_linear_models import (
     BATCHES,
     assert_responses,

@@ -12,13 +12,13 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestCentroid
 
 from sdsel.core.batches import Additions, GroupRemovals, Removals, Subsets
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.threads import Threads
 from sdsel.engines.engine import Status
 from sdsel.engines.linear import arrays
 from sdsel.engines.linear.equal_rows import hash_cells, tie_equal_rows
 from sdsel.engines.linear.factorise import plan_removals, plan_subsets
 from sdsel.engines.linear.pseudo_inverse import Neighbourhood, PseudoInverse
-from sdsel.engines.scheduler import Scheduler
 from tests.engines.test_linear_models import (
     assert_responses,
     categories,

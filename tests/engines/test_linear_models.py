@@ -18,11 +18,11 @@ from sdsel.core.batches import (
     Removals,
     Subsets,
 )
+from sdsel.core.scheduler import Scheduler
 from sdsel.engines.engine import Outline, SplitData, Status
 from sdsel.engines.linear.gaussian import GaussianEngine
 from sdsel.engines.linear.least_squares import LeastSquaresEngine
 from sdsel.engines.linear.truncating import TruncatingModel
-from sdsel.engines.scheduler import Scheduler
 from tests.helpers import awkward
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -32,10 +32,10 @@ from sdsel.core.batches import (
 )
 from sdsel.core.budget import Budget, BudgetSpent
 from sdsel.core.limits import MEMORY_BUDGET
+from sdsel.core.scheduler import Scheduler
+from sdsel.core.supported import Unsupported
 from sdsel.engines.engine import Outline, SplitData, Status
 from sdsel.engines.logistic.engine import LogisticEngine
-from sdsel.engines.scheduler import Scheduler
-from sdsel.engines.supported import Unsupported
 from tests.helpers import (
     SEARCHES,
     awkward,

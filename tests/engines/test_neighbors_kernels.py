@@ -26,10 +26,10 @@ from sdsel.core.batches import (
 from sdsel.core.budget import Budget, BudgetSpent
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.limits import MEMORY_BUDGET
+from sdsel.core.scheduler import Scheduler
 from sdsel.engines.engine import Outline, SplitData
 from sdsel.engines.neighbors import costs, routes, tree_search
 from sdsel.engines.neighbors.engine import NeighborsEngine
-from sdsel.engines.scheduler import Scheduler
 
 
 def make_engine(y, k=1):

@@ -25,10 +25,10 @@ from sdsel.core.batches import (
 )
 from sdsel.core.budget import Budget, BudgetSpent
 from sdsel.core.limits import MEMORY_BUDGET
+from sdsel.core.scheduler import Scheduler
+from sdsel.core.supported import Unsupported, require_supported
 from sdsel.core.threads import Threads
 from sdsel.engines.engine import Outline, SplitData, Status
-from sdsel.engines.scheduler import Scheduler
-from sdsel.engines.supported import Unsupported, require_supported
 from sdsel.engines.svm import prepare, workspace
 from sdsel.engines.svm.engine import SVMEngine
 

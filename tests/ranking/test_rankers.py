@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_friedman1
 from sklearn.feature_selection import f_classif, f_regression
 
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.threads import Threads
-from sdsel.engines.scheduler import Scheduler
 from sdsel.ranking import manhattan, nca
 from sdsel.ranking.f_statistic import f_statistic, rank_by_f
 from sdsel.ranking.mrmr import rank_by_mrmr

@@ -13,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import ExtraTreeRegressor
 
 import sdsel
-from sdsel.engines.driver import Driver
+from sdsel.scoring.driver import Driver
 from tests.helpers import SEARCHES, chosen, customers, evaluations, make, toy
 
 

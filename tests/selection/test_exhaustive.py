@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from sdsel import ExhaustiveSelector
-from sdsel.engines.best_subset.solver import BranchAndBound
+from sdsel.search.best_subset.solver import BranchAndBound
 
 BIC = {"scoring": "neg_bic"}
 

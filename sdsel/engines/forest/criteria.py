@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
-from sdsel.core.vectors import Vector, where
 from sdsel.engines.forest.instructions import split_exponent
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import Vector, where
 
 
 class Side(NamedTuple):

@@ -14,18 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.core.vectors import (
-    Vector,
-    add_up,
-    least,
-    load,
-    minimum,
-    spread,
-    store,
-    where,
-)
 from sdsel.engines.forest.arrays import (
     RESIDUAL,
     WEIGHT,
@@ -40,6 +29,17 @@ from sdsel.engines.forest.instructions import (
     suffix_sums,
 )
 from sdsel.engines.forest.sums import Summary, lanes_below
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import (
+    Vector,
+    add_up,
+    least,
+    load,
+    minimum,
+    spread,
+    store,
+    where,
+)
 
 PAIRWISE, HISTOGRAM, ONE_CUT = range(3)
 _OFFSETS = LANES.astype(np.float32)

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.core.vectors import (
+from sdsel.engines.forest.arrays import WIDTH, Rules, Table
+from sdsel.engines.forest.instructions import compress, shift_right, to_float
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import (
     Vector,
     absolute,
     bits,
@@ -23,8 +25,6 @@ from sdsel.core.vectors import (
     store,
     where,
 )
-from sdsel.engines.forest.arrays import WIDTH, Rules, Table
-from sdsel.engines.forest.instructions import compress, shift_right, to_float
 
 #: A priority after those of all columns.
 EXHAUSTED = 2**31 - 1

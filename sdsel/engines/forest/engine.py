@@ -19,9 +19,7 @@ from sklearn.tree import (
 
 from sdsel.core.limits import MEMORY_BUDGET
 from sdsel.core.parameters import is_real, is_share, is_whole
-from sdsel.core.types import Estimator, Seed
-from sdsel.engines.engine import Engine, Outline, SplitData
-from sdsel.engines.supported import (
+from sdsel.core.supported import (
     Rule,
     Unsupported,
     anything,
@@ -31,6 +29,8 @@ from sdsel.engines.supported import (
     flag,
     one_of,
 )
+from sdsel.core.types import Estimator, Seed
+from sdsel.engines.engine import Engine, Outline, SplitData
 
 
 def _is_seed(value: Any) -> bool:

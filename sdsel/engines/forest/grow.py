@@ -7,7 +7,6 @@ Nodes wait on a stack until they are small, and then in the queue of `small_node
 
 from typing import Any
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
 from sdsel.engines.forest.arrays import (
     EPSILON,
@@ -25,6 +24,7 @@ from sdsel.engines.forest.small_nodes import enqueue, work_off
 from sdsel.engines.forest.splitter import choose_columns
 from sdsel.engines.forest.sums import Rows, Summary, summarise
 from sdsel.engines.forest.votes import add_vote, close_votes
+from sdsel.kernels.compiled import inlined, kernel
 
 
 @kernel

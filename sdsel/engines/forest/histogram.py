@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.core.vectors import (
+from sdsel.engines.forest.arrays import WEIGHT, WIDTH, Workspace
+from sdsel.engines.forest.instructions import LANES, compress
+from sdsel.engines.forest.sums import Rows, Summary, lanes_below, read
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import (
     bits,
     count_bits,
     greatest,
@@ -17,9 +20,6 @@ from sdsel.core.vectors import (
     store,
     where,
 )
-from sdsel.engines.forest.arrays import WEIGHT, WIDTH, Workspace
-from sdsel.engines.forest.instructions import LANES, compress
-from sdsel.engines.forest.sums import Rows, Summary, lanes_below, read
 
 
 @inlined

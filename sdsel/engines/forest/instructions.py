@@ -1,4 +1,4 @@
-"""The vector instructions that trees need beyond `sdsel.core.vectors`."""
+"""The vector instructions that trees need beyond `sdsel.kernels.vectors`."""
 
 from typing import Any
 

@@ -4,20 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.core.vectors import (
-    Vector,
-    bits,
-    convert,
-    count_bits,
-    greatest,
-    load,
-    maximum,
-    spread,
-    store,
-    where,
-)
 from sdsel.engines.forest.arrays import (
     LEFT,
     UNDECIDED,
@@ -30,6 +17,19 @@ from sdsel.engines.forest.arrays import (
 from sdsel.engines.forest.draws import derive
 from sdsel.engines.forest.instructions import compress
 from sdsel.engines.forest.sums import Rows, lanes_below, read
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import (
+    Vector,
+    bits,
+    convert,
+    count_bits,
+    greatest,
+    load,
+    maximum,
+    spread,
+    store,
+    where,
+)
 
 
 class Threshold(NamedTuple):

@@ -4,11 +4,11 @@ import numpy as np
 
 from sdsel.core.batches import Changes
 from sdsel.core.limits import blocks
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array
 from sdsel.engines.engine import SplitData, Status
 from sdsel.engines.forest.arrays import Rules, Table
 from sdsel.engines.forest.settings import SINGLE_ROUNDING, adapt_to_rows
-from sdsel.engines.scheduler import Scheduler
 
 #: The most values that are ranked in one task.
 _MOST_VALUES = 2**18

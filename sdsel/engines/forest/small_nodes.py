@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.core.vectors import load, lowest_bit, where
 from sdsel.engines.forest.arrays import (
     WIDTH,
     Candidates,
@@ -40,6 +38,8 @@ from sdsel.engines.forest.small_arrays import (
 from sdsel.engines.forest.small_splitter import choose_splits
 from sdsel.engines.forest.sums import lanes_below
 from sdsel.engines.forest.votes import add_vote
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import load, lowest_bit, where
 
 
 @inlined

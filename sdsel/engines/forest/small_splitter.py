@@ -9,20 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.core.vectors import (
-    Vector,
-    bits,
-    convert,
-    greatest,
-    load,
-    maximum,
-    minimum,
-    spread,
-    store,
-    where,
-)
 from sdsel.engines.forest.arrays import (
     EPSILON,
     LEFT,
@@ -52,6 +39,19 @@ from sdsel.engines.forest.small_arrays import (
     WEIGHT_SHIFT,
     WEIGHTS,
     Lanes,
+)
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import (
+    Vector,
+    bits,
+    convert,
+    greatest,
+    load,
+    maximum,
+    minimum,
+    spread,
+    store,
+    where,
 )
 
 

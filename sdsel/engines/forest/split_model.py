@@ -4,6 +4,7 @@ import numpy as np
 
 from sdsel.core.batches import Batch
 from sdsel.core.limits import blocks, count_blocks
+from sdsel.core.scheduler import WORTH_A_THREAD, Scheduler
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Predictions, SplitData, Status
 from sdsel.engines.forest.arrays import Candidates, make_workspace, padded
@@ -11,7 +12,6 @@ from sdsel.engines.forest.grow import grow
 from sdsel.engines.forest.ranked_split import RankedSplit
 from sdsel.engines.forest.settings import count_features, make_rules, weigh_rows
 from sdsel.engines.forest.small_arrays import make_lanes, make_queue
-from sdsel.engines.scheduler import WORTH_A_THREAD, Scheduler
 
 #: The kernel pauses after reading this many rows, within about 0.1 s.
 _EFFORT = 10**7

@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.core.vectors import greatest, least, maximum, minimum, spread, store, where
 from sdsel.engines.forest.arrays import (
     EPSILON,
     LEFT,
@@ -36,6 +34,16 @@ from sdsel.engines.forest.histogram import (
 )
 from sdsel.engines.forest.instructions import first_lane
 from sdsel.engines.forest.sums import Rows, Summary, read
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import (
+    greatest,
+    least,
+    maximum,
+    minimum,
+    spread,
+    store,
+    where,
+)
 
 
 @inlined

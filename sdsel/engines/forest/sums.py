@@ -5,19 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.core.vectors import (
-    Vector,
-    add_up,
-    bits,
-    convert,
-    count_bits,
-    load,
-    spread,
-    store,
-    where,
-)
 from sdsel.engines.forest.arrays import (
     ONE,
     RESIDUAL,
@@ -28,6 +16,18 @@ from sdsel.engines.forest.arrays import (
     Workspace,
 )
 from sdsel.engines.forest.instructions import LANES, gather
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import (
+    Vector,
+    add_up,
+    bits,
+    convert,
+    count_bits,
+    load,
+    spread,
+    store,
+    where,
+)
 
 
 class Rows(NamedTuple):

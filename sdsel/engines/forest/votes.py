@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
+from sdsel.kernels.compiled import inlined
 
 
 @inlined

@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from sdsel.core.batches import Batch
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array
 from sdsel.engines.engine import Engine, Predictions, SplitData, Status
 from sdsel.engines.linear.arrays import Condition, Model, in_chunks
@@ -13,7 +14,6 @@ from sdsel.engines.linear.pseudo_inverse import PseudoInverse, Solutions
 from sdsel.engines.linear.request import OUTPUTS
 from sdsel.engines.linear.split_model import FAINT, LinearClassifier, over_subsets
 from sdsel.engines.linear.truncating import TruncatingModel
-from sdsel.engines.scheduler import Scheduler
 
 #: A table of this many classes by as many costs a subset next to nothing.
 _FEW_CLASSES = 32

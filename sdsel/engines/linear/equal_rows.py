@@ -7,8 +7,8 @@ to matter.
 
 import numpy as np
 
-from sdsel.core.compiled import kernel
 from sdsel.core.types import Array
+from sdsel.kernels.compiled import kernel
 
 
 def hash_cells(columns: Array) -> Array:

@@ -9,20 +9,7 @@ import math
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
-from sdsel.core.vectors import (
-    Vector,
-    absolute,
-    add_up,
-    bits,
-    greatest,
-    load,
-    maximum,
-    spread,
-    store,
-    where,
-)
 from sdsel.engines.linear.arrays import (
     ADD,
     LANES,
@@ -33,6 +20,19 @@ from sdsel.engines.linear.arrays import (
     Condition,
     Factor,
     Plan,
+)
+from sdsel.kernels.compiled import inlined, kernel
+from sdsel.kernels.vectors import (
+    Vector,
+    absolute,
+    add_up,
+    bits,
+    greatest,
+    load,
+    maximum,
+    spread,
+    store,
+    where,
 )
 
 #: A pivot or a residual below this share of what it came from is rounding noise.

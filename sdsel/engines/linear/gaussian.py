@@ -12,6 +12,14 @@ from sklearn.neighbors import NearestCentroid
 
 from sdsel.core.batches import Batch
 from sdsel.core.linalg import centre, sums_of_squares
+from sdsel.core.scheduler import Scheduler
+from sdsel.core.supported import (
+    SupportedParameters,
+    Unsupported,
+    between,
+    flag,
+    one_of,
+)
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
 from sdsel.engines.linear.arrays import Condition, Model
@@ -26,14 +34,6 @@ from sdsel.engines.linear.split_model import (
     LinearClassifier,
     over_subsets,
     require_two_classes,
-)
-from sdsel.engines.scheduler import Scheduler
-from sdsel.engines.supported import (
-    SupportedParameters,
-    Unsupported,
-    between,
-    flag,
-    one_of,
 )
 
 

@@ -10,6 +10,15 @@ from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
 from sdsel.core.batches import NOTHING, Batch
 from sdsel.core.limits import blocks
 from sdsel.core.linalg import Mean, centre_in_place, sums_of_squares
+from sdsel.core.scheduler import Scheduler
+from sdsel.core.supported import (
+    SupportedParameters,
+    Unsupported,
+    anything,
+    between,
+    flag,
+    one_of,
+)
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
 from sdsel.engines.linear.arrays import WORK_CELLS, Condition, Model, in_chunks
@@ -24,15 +33,6 @@ from sdsel.engines.linear.split_model import (
     require_two_classes,
 )
 from sdsel.engines.linear.truncating import TruncatingModel
-from sdsel.engines.scheduler import Scheduler
-from sdsel.engines.supported import (
-    SupportedParameters,
-    Unsupported,
-    anything,
-    between,
-    flag,
-    one_of,
-)
 
 #: Adding up more folds than this for each split would cost more than it saves.
 _MOST_FOLDS = 20

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.limits import aligned
 from sdsel.core.types import Array
-from sdsel.core.vectors import absolute, bits, load, spread, store, where
 from sdsel.engines.linear.arrays import LANES, REMOVE, REPORT, SKIP, WIDTH, Model, Plan
 from sdsel.engines.linear.factorise import SINGULAR, combine
 from sdsel.engines.linear.request import COUNTS, LABELS, OUTPUTS, Request
+from sdsel.kernels.compiled import inlined, kernel
+from sdsel.kernels.vectors import absolute, bits, load, spread, store, where
 
 #: A chunk goes through a plan with this many outputs at a time.
 _OUTPUT_BLOCK = 64

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sdsel.core.batches import NOTHING
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array
-from sdsel.engines.scheduler import Scheduler
 
 #: What a report writes: the wrong and right predictions of each class, each row's
 #: class, all outputs, the second less the first, or the squared error.

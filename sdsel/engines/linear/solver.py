@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from sdsel.core.batches import Batch
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array
 from sdsel.engines.linear.arrays import MOST_INFLATION, Condition, Factor, Model, Plan
 from sdsel.engines.linear.request import LABELS, SQUARES, Request
-from sdsel.engines.scheduler import Scheduler
 
 
 def solve(

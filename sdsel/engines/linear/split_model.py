@@ -8,6 +8,8 @@ import numpy as np
 from sdsel.core.batches import NOTHING, Batch, GroupRemovals, Removals, Subsets
 from sdsel.core.limits import blocks
 from sdsel.core.linalg import Mean
+from sdsel.core.scheduler import Scheduler
+from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array
 from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
 from sdsel.engines.linear.arrays import (
@@ -21,8 +23,6 @@ from sdsel.engines.linear.arrays import (
 )
 from sdsel.engines.linear.request import COUNTS, DIFFERENCE, LABELS, OUTPUTS, Request
 from sdsel.engines.linear.solver import find_breakdowns, solve, solve_removals
-from sdsel.engines.scheduler import Scheduler
-from sdsel.engines.supported import Unsupported
 
 #: Subsets of this size are solved sooner than they are sorted.
 _FEW_COLUMNS = 8

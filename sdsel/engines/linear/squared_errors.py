@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
-from sdsel.core.vectors import absolute, add_up, load, maximum, spread, store, where
 from sdsel.engines.linear.arrays import LANES, REMOVE, REPORT, SKIP, WIDTH, Plan
 from sdsel.engines.linear.factorise import combine
+from sdsel.kernels.compiled import inlined, kernel
+from sdsel.kernels.vectors import absolute, add_up, load, maximum, spread, store, where
 
 #: A squared error of at least this share of its bound has ten good digits.
 _LEAST_SHARE = 1e-6

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sdsel.core.limits import aligned, count_blocks
+from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array
 from sdsel.engines.engine import SplitData
-from sdsel.engines.supported import Unsupported
 
 TILE = 64
 #: This share of the total weight is added to a Hessian's diagonal, so that dependent

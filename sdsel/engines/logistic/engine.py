@@ -7,10 +7,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_class_weight
 
-from sdsel.core.types import Array, Estimator
-from sdsel.engines.engine import Engine, Outline, SplitData
-from sdsel.engines.logistic.design import Penalty, build_design
-from sdsel.engines.supported import (
+from sdsel.core.supported import (
     SupportedParameters,
     Unsupported,
     anything,
@@ -20,6 +17,9 @@ from sdsel.engines.supported import (
     flag,
     one_of,
 )
+from sdsel.core.types import Array, Estimator
+from sdsel.engines.engine import Engine, Outline, SplitData
+from sdsel.engines.logistic.design import Penalty, build_design
 
 _UNSET = one_of("deprecated")
 _SOLVERS = "auto lbfgs liblinear newton-cd newton-cd-gram newton-cg newton-cholesky"

@@ -6,9 +6,9 @@ and two terms make a BFGS update. So a candidate appends to its parent's inverse
 
 from typing import NamedTuple
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.core.vectors import add_up, load, spread, store
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import add_up, load, spread, store
 
 #: Every vector of coefficients is padded with zeros to a multiple of this length.
 LANES = 8

@@ -4,9 +4,11 @@ With ``n_scores`` scores a row, the coefficient of a subset's column ``j`` in sc
 ``k`` is at ``j * n_scores + k``. So added columns append to gradient and Hessian.
 """
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.core.vectors import (
+from sdsel.engines.logistic.design import RIDGE, TILE, Design
+from sdsel.engines.logistic.workspace import Workspace
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import (
     absolute,
     add_up,
     expm1,
@@ -18,8 +20,6 @@ from sdsel.core.vectors import (
     store,
     where,
 )
-from sdsel.engines.logistic.design import RIDGE, TILE, Design
-from sdsel.engines.logistic.workspace import Workspace
 
 
 @inlined

@@ -7,6 +7,7 @@ from scipy.special import expit, softmax
 
 from sdsel.core.batches import Batch
 from sdsel.core.limits import count_blocks
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array
 from sdsel.engines.engine import Predictions, Status
 from sdsel.engines.logistic.design import TILE, Design, tile_vector
@@ -25,7 +26,6 @@ from sdsel.engines.logistic.workspace import (
     hessian_fits,
     pass_seconds,
 )
-from sdsel.engines.scheduler import Scheduler
 
 #: The passes that a candidate needs with its parent's Hessian, and without it.
 _FEW_PASSES, _MANY_PASSES = 8, 40

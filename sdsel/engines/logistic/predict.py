@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
-from sdsel.core.vectors import (
+from sdsel.engines.logistic.design import TILE, Design
+from sdsel.engines.logistic.loss import compute_scores
+from sdsel.kernels.compiled import inlined, kernel
+from sdsel.kernels.vectors import (
     bits,
     count_bits,
     least,
@@ -15,8 +17,6 @@ from sdsel.core.vectors import (
     store,
     where,
 )
-from sdsel.engines.logistic.design import TILE, Design
-from sdsel.engines.logistic.loss import compute_scores
 
 #: Classes whose scores are this close are tied, and the first of them is predicted.
 _TIED = 1e-10

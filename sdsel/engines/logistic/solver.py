@@ -10,7 +10,6 @@ what a Hessian costs, the candidate computes its own, as in Newton's method.
 
 import math
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
 from sdsel.engines.logistic.design import RIDGE, Design
 from sdsel.engines.logistic.inverse import add_terms, clear, combine, dot
@@ -33,6 +32,7 @@ from sdsel.engines.logistic.workspace import (
     hessian_seconds,
     pass_seconds,
 )
+from sdsel.kernels.compiled import inlined, kernel
 
 _TOLERANCE = 2e-8
 #: Classes are first looked at when the scores are this near to their final values.

@@ -2,11 +2,11 @@
 
 import math
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
 from sdsel.engines.logistic.design import Design
 from sdsel.engines.logistic.inverse import clear, dot, multiply, pin_coefficient
 from sdsel.engines.logistic.workspace import Parent, Workspace, hessian_fits
+from sdsel.kernels.compiled import inlined
 
 #: Added columns get their rows of the Hessian if those cost at most this many passes.
 _CHEAP = 25.0

@@ -2,7 +2,6 @@
 
 import math
 
-from sdsel.core.compiled import inlined
 from sdsel.engines.logistic.design import Design
 from sdsel.engines.logistic.inverse import (
     add_coefficient,
@@ -14,6 +13,7 @@ from sdsel.engines.logistic.inverse import (
 )
 from sdsel.engines.logistic.loss import add_loss, add_penalty, complete_hessian
 from sdsel.engines.logistic.workspace import Workspace
+from sdsel.kernels.compiled import inlined
 
 
 @inlined

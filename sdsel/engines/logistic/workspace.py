@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
 from sdsel.core.limits import MEMORY_BUDGET, aligned, count_blocks
 from sdsel.core.types import Array
 from sdsel.engines.logistic.design import TILE, Design
 from sdsel.engines.logistic.inverse import LANES, Inverse
+from sdsel.kernels.compiled import inlined
 
 #: What is wanted of a subset: its scores, its classes, or its inverse Hessian.
 SCORES, CLASSES, INVERSE = range(3)

@@ -4,16 +4,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
-from sdsel.core.vectors import Vector, absolute, bits, load, spread, store, where
 from sdsel.engines.neighbors import near_rows, voting
 from sdsel.engines.neighbors.common_columns import Differences
 from sdsel.engines.neighbors.exact import PREFIX
 from sdsel.engines.neighbors.near_rows import RUN, NearRows, Run, offer
 from sdsel.engines.neighbors.points import FAR, LANES, POSITIONS, ZERO
 from sdsel.engines.neighbors.voting import Request, Votes
+from sdsel.kernels.compiled import inlined, kernel
+from sdsel.kernels.vectors import Vector, absolute, bits, load, spread, store, where
 
 #: Two runs under way keep the processor busy while each waits for its last term.
 _TILE = 2 * RUN

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sdsel.core.compiled import kernel
 from sdsel.core.types import Array
+from sdsel.kernels.compiled import kernel
 
 
 class Differences(NamedTuple):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
 from sdsel.engines.neighbors import voting
 from sdsel.engines.neighbors.exact import ADD
@@ -15,6 +14,7 @@ from sdsel.engines.neighbors.kd_tree import LEAF, Tree
 from sdsel.engines.neighbors.lanes import Lanes
 from sdsel.engines.neighbors.points import Index, Record, term
 from sdsel.engines.neighbors.voting import TIE, VOTER, Request, Votes
+from sdsel.kernels.compiled import inlined, kernel
 
 
 class SortedRows(NamedTuple):

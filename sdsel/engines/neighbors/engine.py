@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, ClassVar
 
 from sklearn.neighbors import KNeighborsClassifier
 
+from sdsel.core.supported import Unsupported, anything, count, one_of
 from sdsel.core.types import Estimator
 from sdsel.engines.engine import Engine, Outline, SplitData
-from sdsel.engines.supported import Unsupported, anything, count, one_of
 
 if TYPE_CHECKING:
+    from sdsel.core.supported import SupportedParameters
     from sdsel.engines.neighbors.one_hot import Merged
-    from sdsel.engines.supported import SupportedParameters
 
 
 class NeighborsEngine(Engine):

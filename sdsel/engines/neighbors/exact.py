@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
 from sdsel.engines.neighbors.points import Index, Points, term
+from sdsel.kernels.compiled import inlined
 
 #: How a lane's subset comes from some columns and an *item*: by adding that column,
 #: by removing it, or by keeping that many.

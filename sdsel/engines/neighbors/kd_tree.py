@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
-from sdsel.core.vectors import greatest, least, load
 from sdsel.engines.neighbors.points import Points, term, value32
 from sdsel.engines.neighbors.voting import Request
+from sdsel.kernels.compiled import inlined, kernel
+from sdsel.kernels.vectors import greatest, least, load
 
 #: Rows in a leaf, and leaves in a branch.
 LEAF, BRANCH = 64, 32

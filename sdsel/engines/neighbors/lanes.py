@@ -4,11 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sdsel.core import vectors
-from sdsel.core.compiled import inlined
 from sdsel.core.limits import count_blocks
 from sdsel.core.types import Array
-from sdsel.core.vectors import Vector, bits, load, spread, store, where
 from sdsel.engines.neighbors.exact import ADD, PREFIX, REMOVE
 from sdsel.engines.neighbors.kd_tree import Tree
 from sdsel.engines.neighbors.near_rows import RUN, NearRows, offer, start_list
@@ -22,6 +19,9 @@ from sdsel.engines.neighbors.points import (
     value32,
 )
 from sdsel.engines.neighbors.pruning import BUFFER_ROWS
+from sdsel.kernels import vectors
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import Vector, bits, load, spread, store, where
 
 #: Copying the lanes' columns pays once they span this many times the vectors needed.
 _MOST_SPREAD = 1.5

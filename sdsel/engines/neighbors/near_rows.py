@@ -8,10 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
 from sdsel.core.limits import aligned
 from sdsel.core.types import Array
-from sdsel.core.vectors import (
+from sdsel.engines.neighbors.points import FAR, LANES
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import (
     Vector,
     bits,
     load,
@@ -21,7 +22,6 @@ from sdsel.core.vectors import (
     store,
     where,
 )
-from sdsel.engines.neighbors.points import FAR, LANES
 
 #: Rounding the values moves a row by e < 2.5 * 2**-24 of the query's length, and
 #: (d + e)**2 <= 1.0001 * d**2 + 10001 * e**2. Both the k-th row and its rival may be

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
+from sdsel.kernels.compiled import inlined, kernel
 
 #: The float32 values in a vector.
 LANES = 16

@@ -8,13 +8,13 @@ of any lane, can be skipped. The other rows wait in a buffer for the lanes.
 
 import numpy as np
 
-from sdsel.core import vectors
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.core.vectors import Vector, bits, load, spread, store, where
 from sdsel.engines.neighbors.kd_tree import BRANCH, LEAF, Tree
 from sdsel.engines.neighbors.near_rows import RUN
 from sdsel.engines.neighbors.points import FAR, POSITIONS, ZERO, Index, Record
+from sdsel.kernels import vectors
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import Vector, bits, load, spread, store, where
 
 BUFFER_ROWS, _KEYS_AT_ONCE = 256, 32
 #: The shared distances and largest terms of a leaf's rows. Then the same for the

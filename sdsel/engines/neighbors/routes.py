@@ -9,6 +9,7 @@ import numpy as np
 from sdsel.core.batches import Batch, Prefixes, Subsets
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.limits import MEMORY_BUDGET, blocks
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array
 from sdsel.engines.neighbors import costs
 from sdsel.engines.neighbors.brute_force import Tiles, search_all_rows
@@ -18,7 +19,6 @@ from sdsel.engines.neighbors.kd_tree import build_tree
 from sdsel.engines.neighbors.points import LANES
 from sdsel.engines.neighbors.tree_search import TASK_TERMS, search_tree
 from sdsel.engines.neighbors.voting import Request
-from sdsel.engines.scheduler import Scheduler
 
 #: One radius serves all lanes of a pass, so more lanes skip fewer rows.
 _MOST_LANES = 512

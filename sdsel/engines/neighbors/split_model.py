@@ -3,12 +3,12 @@
 import numpy as np
 
 from sdsel.core.batches import Batch
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array
 from sdsel.engines.engine import Predictions, SplitData, all_ok
 from sdsel.engines.neighbors.one_hot import Merged
 from sdsel.engines.neighbors.routes import Router
 from sdsel.engines.neighbors.voting import QUERY, Request
-from sdsel.engines.scheduler import Scheduler
 
 
 class NeighborsModel:

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.limits import aligned, count_blocks
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array
-from sdsel.core.vectors import bits, load, lowest_bit, spread
 from sdsel.engines.neighbors import duplicates, exact, pruning, voting
 from sdsel.engines.neighbors.exact import ADD, PREFIX, REMOVE
 from sdsel.engines.neighbors.kd_tree import BRANCH, LEAF, Tree
@@ -21,7 +20,8 @@ from sdsel.engines.neighbors.lanes import (
 from sdsel.engines.neighbors.near_rows import NearRows
 from sdsel.engines.neighbors.points import FAR, LANES, POSITIONS, ZERO, Index, Record
 from sdsel.engines.neighbors.voting import VOTER, Request, Votes
-from sdsel.engines.scheduler import Scheduler
+from sdsel.kernels.compiled import inlined, kernel
+from sdsel.kernels.vectors import bits, load, lowest_bit, spread
 
 #: The terms that take a fraction of a second, in float32 and in float64.
 TASK_TERMS, _EXACT_TERMS = 10_000_000_000, 50_000_000

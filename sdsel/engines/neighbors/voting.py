@@ -4,9 +4,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sdsel.core.compiled import inlined
 from sdsel.core.types import Array
-from sdsel.core.vectors import (
+from sdsel.engines.neighbors.exact import N_SUMS, SUM, Lane, distance
+from sdsel.engines.neighbors.near_rows import NearRows
+from sdsel.engines.neighbors.points import LANES, Index, Points, Record
+from sdsel.kernels.compiled import inlined
+from sdsel.kernels.vectors import (
     Vector,
     bits,
     load,
@@ -16,9 +19,6 @@ from sdsel.core.vectors import (
     store,
     where,
 )
-from sdsel.engines.neighbors.exact import N_SUMS, SUM, Lane, distance
-from sdsel.engines.neighbors.near_rows import NearRows
-from sdsel.engines.neighbors.points import LANES, Index, Points, Record
 
 #: Distances that differ by at most this share are equal.
 TIE = 1e-10

@@ -6,9 +6,7 @@ from typing import ClassVar
 from sklearn.svm import SVC
 
 from sdsel.core.parameters import is_real
-from sdsel.core.types import Estimator
-from sdsel.engines.engine import Engine, Outline, SplitData
-from sdsel.engines.supported import (
+from sdsel.core.supported import (
     SupportedParameters,
     Unsupported,
     anything,
@@ -17,6 +15,8 @@ from sdsel.engines.supported import (
     flag,
     one_of,
 )
+from sdsel.core.types import Estimator
+from sdsel.engines.engine import Engine, Outline, SplitData
 from sdsel.engines.svm.workspace import Workspaces
 
 

@@ -13,9 +13,9 @@ from sdsel.core.batches import (
     Removals,
 )
 from sdsel.core.limits import MEMORY_BUDGET, blocks
+from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array
 from sdsel.engines.engine import Predictions, Status
-from sdsel.engines.scheduler import Scheduler
 from sdsel.engines.svm.arrays import Data, Task
 from sdsel.engines.svm.solver import advance
 from sdsel.engines.svm.workspace import Workspaces

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
 from sdsel.engines.svm.arrays import (
     AUTO,
@@ -17,6 +16,7 @@ from sdsel.engines.svm.arrays import (
     Rows,
     Task,
 )
+from sdsel.kernels.compiled import inlined, kernel
 
 _WIDTH = np.uintp(WIDTH)
 

@@ -10,9 +10,7 @@ exactly equal values, and a kept distance has the same bits as a new one.
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
-from sdsel.core.vectors import Vector, convert, expm1, load, spread, store
 from sdsel.engines.svm.arrays import (
     OPTIMISE,
     PAUSE_AFTER,
@@ -22,6 +20,8 @@ from sdsel.engines.svm.arrays import (
     Record,
     Rows,
 )
+from sdsel.kernels.compiled import inlined, kernel
+from sdsel.kernels.vectors import Vector, convert, expm1, load, spread, store
 
 _Tile = tuple[Index, Index, Index, Index]
 _Vectors = tuple[Vector, Vector, Vector, Vector]

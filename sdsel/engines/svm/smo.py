@@ -8,19 +8,7 @@ Lin, 2005).
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
-from sdsel.core.vectors import (
-    Vector,
-    bits,
-    convert,
-    greatest,
-    load,
-    maximum,
-    reinterpret,
-    spread,
-    store,
-)
 from sdsel.engines.svm.arrays import (
     BLOCKED,
     FALL,
@@ -30,6 +18,18 @@ from sdsel.engines.svm.arrays import (
     Index,
     Rows,
     WorkingSet,
+)
+from sdsel.kernels.compiled import inlined, kernel
+from sdsel.kernels.vectors import (
+    Vector,
+    bits,
+    convert,
+    greatest,
+    load,
+    maximum,
+    reinterpret,
+    spread,
+    store,
 )
 
 _POSITIONS = np.arange(LARGEST, dtype=np.int32)

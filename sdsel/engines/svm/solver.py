@@ -10,7 +10,6 @@ import math
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
 from sdsel.engines.engine import Status
 from sdsel.engines.svm.arrays import (
@@ -32,6 +31,7 @@ from sdsel.engines.svm.similarity import (
 )
 from sdsel.engines.svm.smo import optimise
 from sdsel.engines.svm.working_set import gather, measure_urgencies
+from sdsel.kernels.compiled import inlined, kernel
 
 _REFIT = int(Status.REFIT)
 #: A pair of at most this many rows starts out as its own working set.

@@ -8,20 +8,7 @@ tend to lie close together, and moving a few of them would satisfy the rest.
 
 import numpy as np
 
-from sdsel.core.compiled import inlined, kernel
 from sdsel.core.types import Array
-from sdsel.core.vectors import (
-    bits,
-    count_bits,
-    greatest,
-    load,
-    lowest_bit,
-    maximum,
-    minimum,
-    spread,
-    store,
-    where,
-)
 from sdsel.engines.svm.arrays import (
     BLOCKED,
     FALL,
@@ -34,6 +21,19 @@ from sdsel.engines.svm.arrays import (
     WorkingSet,
 )
 from sdsel.engines.svm.similarity import fill_matrix
+from sdsel.kernels.compiled import inlined, kernel
+from sdsel.kernels.vectors import (
+    bits,
+    count_bits,
+    greatest,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    spread,
+    store,
+    where,
+)
 
 _WIDTH = np.uintp(WIDTH)
 #: Every row that can move is at least this urgent.

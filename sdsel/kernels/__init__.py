@@ -1,0 +1,1 @@
+"""Compiling kernels, and the vectors and processor instructions that they use."""

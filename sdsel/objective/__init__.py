@@ -1,0 +1,1 @@
+"""The objective, which scores what a search asks and keeps the best of each size."""

@@ -1,0 +1,1 @@
+"""The problem: rows, splits, an estimator and its scorer."""

@@ -1,0 +1,1 @@
+"""Scoring a batch of subsets: by driving an engine, or by refits."""

@@ -1,0 +1,105 @@
+"""Checking an engine against a refit, on a scikit-learn newer than the tested ones.
+
+A release may change what an estimator computes and keep all its parameters, as 1.9.1
+did for QDA. The check runs the user's own settings on small generated data, where no
+tie or poor conditioning can excuse a difference.
+"""
+
+import re
+import warnings
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import sklearn
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+
+from sdsel.core.batches import Prefixes
+from sdsel.core.budget import Budget
+from sdsel.core.column_map import ColumnMap
+from sdsel.core.messages import warn
+from sdsel.core.supported import Unsupported
+from sdsel.engines.engine import Engine
+from sdsel.problem.problem import Problem, Rows
+from sdsel.scoring.driver import Driver
+from sdsel.scoring.fitting import EstimatorFits
+from sdsel.scoring.refit import Refitter
+from sdsel.tables.reading import densify
+
+NEWEST_TESTED = (1, 10, 0)
+_N_COLUMNS, _N_ROWS, _ROWS_PER_CLASS = 3, 400, 40
+
+
+def is_untested_version() -> bool:
+    """Tell whether scikit-learn is newer than any that the engines were tested on."""
+    return tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:3])) > NEWEST_TESTED
+
+
+def check_against_refit(
+    problem: Problem, drive: Callable[[Problem, int, Budget], tuple[Driver, Engine]]
+) -> None:
+    """Warn and raise `Unsupported` if the problem's engine or steps differ."""
+    if problem.rows.truth is None:
+        return
+    trial, batch = _easy_problem(problem), Prefixes(np.arange(3), np.array([2, 3]))
+    driver, engine = drive(trial, 1, Budget())
+    with closing(driver), warnings.catch_warnings(action="ignore"):
+        ours = driver.score(batch)
+        theirs = Refitter(EstimatorFits(trial, whole=True), 1, Budget()).score(batch)
+        # Averaging evens out the luck of a model that draws random numbers.
+        gap = np.nan_to_num(ours, nan=-1e9) - np.nan_to_num(theirs, nan=-1e9)
+        agrees = abs(gap.mean()) <= engine.tolerance and _steps_agree(problem)
+    if not agrees:
+        reason = (
+            f"the {engine.name} engine differs from a refit on scikit-learn "
+            f"{sklearn.__version__}, which is newer than sdsel was tested with"
+        )
+        warn(f"Refitting every subset, because {reason}. A newer sdsel may be faster.")
+        raise Unsupported(reason)
+
+
+def _easy_problem(problem: Problem) -> Problem:
+    """Pose the problem's model with its most telling scorer, on generated rows."""
+    random, classes, model = (
+        np.random.default_rng(0),
+        problem.classes,
+        problem.stage.model,
+    )
+    n_classes = problem.n_classes
+    X = random.normal(size=(max(_N_ROWS, _ROWS_PER_CLASS * n_classes), _N_COLUMNS))
+    if classes is None:
+        y = truth = X.sum(axis=1) + random.normal(scale=0.5, size=len(X))
+        scoring = "r2"
+    else:
+        # The first class gets twice the rows, so that priors matter.
+        truth = np.arange(len(X)) // 2 % (n_classes + 1) % n_classes
+        X += 1.5 * random.normal(size=(n_classes, _N_COLUMNS))[truth]
+        y, scoring = classes[truth], "roc_auc" if n_classes == 2 else "accuracy"
+        if hasattr(model, "predict_proba") and not hasattr(model, "max_features"):
+            scoring = "neg_log_loss"  # a tree's would depend too much on its seed
+    rows = Rows(X, y, truth)
+    if problem.stage.wants_weights(model):
+        rows = replace(rows, fit_params={"sample_weight": random.random(len(X)) + 0.5})
+    halves = np.arange(0, len(X), 2), np.arange(1, len(X), 2)
+    if "random_state" in model.get_params():
+        model = clone(model).set_params(random_state=0)
+    features = ColumnMap.identity(_N_COLUMNS)
+    return Problem(
+        model, rows, rows, classes, features, None, [halves, halves[::-1]], scoring
+    )
+
+
+def _steps_agree(problem: Problem) -> bool:
+    """Compare the preprocessing of the first split with the pipeline's own."""
+    if not problem.stage.steps or (ours := problem.preprocess(0)).declined.any():
+        return True
+    train, validation = problem.sides(0)
+    steps = make_pipeline(*clone(problem.stage.steps))
+    params = train.fit_params if any(map(problem.stage.wants_weights, steps)) else {}
+    theirs = np.asarray(densify(steps.fit(train.X, **params).transform(validation.X)))
+    values = ours.values[ours.n_train :]
+    return values.shape == theirs.shape and np.allclose(
+        values, theirs.astype(float), rtol=1e-4, atol=1e-4, equal_nan=True
+    )

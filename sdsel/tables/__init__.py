@@ -1,0 +1,1 @@
+"""Reading users' tables and targets, and finding their copies and constants."""

@@ -1,0 +1,53 @@
+"""On a scikit-learn newer than the tested ones, an engine checks itself."""
+
+import pytest
+import sklearn
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as QDA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler
+
+import sdsel
+from sdsel.scoring.choose import ENGINES
+from tests.helpers import awkward, evaluations, toy
+
+
+@pytest.fixture(autouse=True)
+def _newer_version(monkeypatch):
+    monkeypatch.setattr(sklearn, "__version__", "1.99.0.dev0")
+
+
+@pytest.mark.filterwarnings("error:Refitting")
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    ("engine", "cls"), [(e.name, cls) for e in ENGINES for cls in e.supported]
+)
+def test_an_engine_that_agrees_is_used(engine, cls, n_classes):
+    model = cls()
+    if "n_estimators" in model.get_params():
+        model.set_params(n_estimators=10)
+    selector = sdsel.IndividualSelector(make_pipeline(MaxAbsScaler(), model), cv=2)
+    assert selector.fit(*awkward("plain", 60, 3, n_classes, seed=0)).engine_ == engine
+
+
+def test_an_estimator_that_has_changed_is_refitted(monkeypatch):
+    def with_another_divisor(self, X, y, fit=QDA.fit):
+        fit(self, X, y)
+        self.scalings_ = [
+            scalings * len(X) / (len(X) - 1) for scalings in self.scalings_
+        ]
+        return self
+
+    monkeypatch.setattr(QDA, "fit", with_another_divisor)
+    selector = sdsel.ForwardSelector(QDA(), scoring="neg_log_loss", cv=2)
+    with pytest.warns(UserWarning, match="gaussian engine differs from a refit"):
+        scores = evaluations(selector.fit(*toy()))
+    assert selector.engine_ == "refit"
+    assert scores == evaluations(selector.set_params(engine="refit").fit(*toy()))
+
+
+def test_so_is_a_step_that_has_changed(monkeypatch):
+    monkeypatch.setattr(MaxAbsScaler, "transform", lambda self, X: X**3)
+    selector = sdsel.ForwardSelector(make_pipeline(MaxAbsScaler(), QDA()), cv=2)
+    with pytest.warns(UserWarning, match="differs from a refit"):
+        scores = evaluations(selector.fit(*toy()))
+    assert scores == evaluations(selector.set_params(engine="refit").fit(*toy()))
