@@ -9,10 +9,35 @@ import numpy as np
 from sdsel.core.types import Array, Table
 from sdsel.tables.reading import densify
 
+#: Classes are told apart by this many indicators at most, those of the largest.
+_MOST_CLASSES = 32
+
 
 def has_classes(y: Array) -> bool:
     """Tell class codes from regression targets."""
     return y.ndim == 1
+
+
+def indicators(codes: Array, most: int = _MOST_CLASSES) -> Array:
+    """Return a column of 0 and 1 for each of the largest classes."""
+    counts = np.bincount(codes)
+    largest = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
+    if len(largest) == 2:  # a second column would only repeat the first
+        largest = largest[:1]
+    return np.asarray(codes[:, None] == largest, dtype=np.float64)
+
+
+def as_targets(y: Array, weights: Array | None = None) -> Array:
+    """Return classes or numbers as standardised columns, which all count alike."""
+    return standardise(indicators(y) if has_classes(y) else y, weights)
+
+
+def effective_weights(weights: Array | None, n_rows: int) -> Array:
+    """Scale weights to add up to the number of equal rows that would tell as much."""
+    if weights is None or not weights.any():
+        return np.ones(n_rows)
+    weights = weights / weights.max()
+    return np.asarray(weights * weights.sum() / (weights @ weights), dtype=np.float64)
 
 
 def draw_sample(X: Table, y: Array, most: int) -> tuple[Array, Array]:
@@ -57,10 +82,11 @@ def unit_range(X: Array) -> Array:
     return fill_gaps(scaled)
 
 
-def standardise(X: Array) -> Array:
+def standardise(X: Array, weights: Array | None = None) -> Array:
     """Return the columns with mean 0 and variance 1. A constant or a gap becomes 0."""
     scaled = unit_range(X)  # first, so that no square overflows or vanishes
-    scaled -= scaled.mean(axis=0)
-    spread = np.sqrt(np.einsum("ij,ij->j", scaled, scaled) / len(X))
-    scaled /= np.where(spread > 0, spread, 1)
+    shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
+    scaled -= shares @ scaled
+    spread = np.sqrt(np.einsum("i,ij,ij->j", shares, scaled, scaled))
+    scaled /= np.where(spread > 1e-12, spread, np.inf)
     return scaled
