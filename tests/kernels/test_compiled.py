@@ -34,7 +34,7 @@ def cell(table, row, column):
 START = """
 import numpy as np
 from sdsel.kernels.compiled import when_compiling
-from sdsel.kernels import cell, double_row, total
+from sdsel.examples import cell, double_row, total
 table = np.arange(24.0).reshape(4, 6)
 """
 TOTAL = """
@@ -51,7 +51,7 @@ def site(tmp_path):
     for name in ("__init__.py", "compiled.py", "vectors.py"):
         shutil.copy(Path(kernels.__file__).with_name(name), package / "kernels")
     (package / "__init__.py").touch()
-    (package / "kernels.py").write_text(KERNELS)
+    (package / "examples.py").write_text(KERNELS)
     return package.parent
 
 
