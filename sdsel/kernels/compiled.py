@@ -11,7 +11,7 @@ import inspect
 import pickle
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -41,7 +41,7 @@ def kernel(function: _F) -> _F:
     except (OSError, RuntimeError):  # no source files, or no writable cache folder
         compiled = numba.njit(**_OPTIONS)(function)
     if compiled is not function:  # as it is under NUMBA_DISABLE_JIT
-        _survive_a_damaged_cache(compiled)
+        _survive_a_bad_cache(compiled)
     return cast(_F, compiled)
 
 
@@ -53,14 +53,21 @@ def _fingerprint(function: Callable[..., Any]) -> int:
     return zlib.crc32(b"".join(map(Path.read_bytes, sources)), checked)
 
 
-def _survive_a_damaged_cache(dispatcher: Any) -> None:
+def _survive_a_bad_cache(dispatcher: Any) -> None:
+    """Mend a damaged cache, and do without one that cannot be read or written.
+
+    numba has no public hook for this. A wrapper would not do, as kernels call kernels.
+    """
     load_or_compile = dispatcher.compile
 
     def compile_anyway(signature: object) -> object:
         try:
-            return load_or_compile(signature)
-        except (EOFError, pickle.UnpicklingError):
+            with suppress(EOFError, pickle.UnpicklingError):
+                return load_or_compile(signature)
             dispatcher.recompile()  # which empties the kernel's cache
+            return load_or_compile(signature)
+        except OSError:
+            dispatcher._cache.disable()
             return load_or_compile(signature)
 
     dispatcher.compile = compile_anyway

@@ -85,6 +85,30 @@ def test_a_change_beside_a_kernel_compiles_it_again(site):
     assert run(site) == ["compiled", "38.0"]
 
 
+FULL_DISK = """
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+def test_a_full_disk_leaves_a_kernel_uncached(site):
+    assert run(site, FULL_DISK + TOTAL) == ["compiled", "38.0"]
+    assert not list(site.rglob("*.nb[ic]"))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+def test_a_cache_that_can_be_neither_read_nor_mended(site):
+    run(site)
+    (index,) = site.rglob("*.nbi")
+    os.truncate(index, 0)
+    assert run(site, FULL_DISK + TOTAL) == ["compiled", "38.0"]
+    index.unlink()
+    index.mkdir()
+    assert run(site) == ["compiled", "38.0"]
+
+
 def test_a_zipped_package(site):
     archive = shutil.make_archive(str(site), "zip", site)
     shutil.rmtree(site)
