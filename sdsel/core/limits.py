@@ -35,3 +35,8 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
     # ``room.ctypes`` would take longer than all the rest.
     address = ctypes.addressof(ctypes.c_char.from_buffer(room.data))
     return np.ndarray(shape, dtype, room, -address % _CACHE_LINE)
+
+
+def record(**fields: Any) -> np.dtype[np.void]:
+    """Define a structure whose fields a kernel reads and writes by name."""
+    return np.dtype(list(fields.items()), align=True)

@@ -2,7 +2,8 @@
 
 A compiler vectorises a loop through memory, and only if it can prove that safe. These
 values stay in registers, and LLVM fits them to whatever processor it runs on. They
-take ``+ - * / & | < <= > == !=``, and a scalar beside a vector is spread over it.
+take ``+ - * / & | << >> < <= > == !=``, and a scalar beside a vector is spread over it.
+A shift brings in zeros, whatever the sign.
 
 `load` and `store` check their bounds only under ``NUMBA_BOUNDSCHECK=1``.
 """
@@ -50,7 +51,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, layout)  # type: ignore[no-untyped-call]
 
 
-def _instruction(function: Callable[..., Any]) -> Callable[..., Any]:
+def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
     """Turn a function of types, which says what code to emit, into one for kernels."""
     compiled: Callable[..., Any] = intrinsic(prefer_literal=True)(function)
     return compiled
@@ -128,7 +129,7 @@ def _pick(symbol: str, builder: Any, a: _Code, b: _Code) -> _Code:
     return builder.select(_compare(symbol, builder, a, b), a, b)
 
 
-@_instruction
+@instruction
 def load(typing: Any, array: _Type, index: _Type, width: _Type) -> Any:
     """Read `width` elements from ``array[index]`` on."""
     if array.layout != "C" or not isinstance(width, types.IntegerLiteral):
@@ -142,7 +143,7 @@ def load(typing: Any, array: _Type, index: _Type, width: _Type) -> Any:
     return vector(array, index, width), emit
 
 
-@_instruction
+@instruction
 def store(typing: Any, array: _Type, index: _Type, vector: _Type) -> Any:
     """Write a vector from ``array[index]`` on."""
 
@@ -154,7 +155,7 @@ def store(typing: Any, array: _Type, index: _Type, vector: _Type) -> Any:
     return (types.none(array, index, vector), emit) if fits else None
 
 
-@_instruction
+@instruction
 def spread(typing: Any, scalar: _Type, width: _Type) -> Any:
     """Repeat a scalar."""
     vector = _VectorType(types.unliteral(scalar), width.literal_value)
@@ -165,7 +166,7 @@ def spread(typing: Any, scalar: _Type, width: _Type) -> Any:
     return vector(scalar, width), emit
 
 
-@_instruction
+@instruction
 def where(typing: Any, flags: _Type, a: _Type, b: _Type) -> Any:
     """Take `a` where the flags are set, and `b` elsewhere."""
 
@@ -177,7 +178,7 @@ def where(typing: Any, flags: _Type, a: _Type, b: _Type) -> Any:
     return vector(flags, a, b), emit
 
 
-@_instruction
+@instruction
 def absolute(typing: Any, vector: _Type) -> Any:
     """Clear the signs of floats."""
 
@@ -192,7 +193,7 @@ def absolute(typing: Any, vector: _Type) -> Any:
     return vector(vector), emit
 
 
-@_instruction
+@instruction
 def bits(typing: Any, flags: _Type) -> Any:
     """Pack up to 64 flags into an integer, the first one lowest."""
 
@@ -203,7 +204,7 @@ def bits(typing: Any, flags: _Type) -> Any:
     return types.int64(flags), emit
 
 
-@_instruction
+@instruction
 def lowest_bit(typing: Any, mask: _Type) -> Any:
     """Return the position of the lowest one in an integer that is not zero."""
 
@@ -213,7 +214,7 @@ def lowest_bit(typing: Any, mask: _Type) -> Any:
     return types.uint64(types.int64), emit
 
 
-@_instruction
+@instruction
 def count_bits(typing: Any, mask: _Type) -> Any:
     """Count the ones in an integer."""
 
@@ -233,7 +234,7 @@ def _between(combine: _Builder) -> Callable[..., Any]:
         vector: _Type = _first_vector(a, b)
         return vector(a, b), emit
 
-    return _instruction(between)
+    return instruction(between)
 
 
 def _within(combine: _Builder) -> Callable[..., Any]:
@@ -253,7 +254,7 @@ def _within(combine: _Builder) -> Callable[..., Any]:
 
         return vector.dtype(vector), emit
 
-    return _instruction(within)
+    return instruction(within)
 
 
 def _define(function: Any, build: _Builder, *, flags: bool = False) -> None:
@@ -275,6 +276,7 @@ def _define(function: Any, build: _Builder, *, flags: bool = False) -> None:
 minimum, least = _between(partial(_pick, "<")), _within(partial(_pick, "<"))
 maximum, greatest = _between(partial(_pick, ">")), _within(partial(_pick, ">"))
 add_up = _within(partial(_arithmetic, "add"))
+first_lane = _within(lambda builder, low, high: low)
 
 for _name in ("add", "sub", "mul", "and_", "or_"):
     _define(getattr(operator, _name), partial(_arithmetic, _name))
@@ -282,16 +284,21 @@ for _name in ("add", "sub", "mul", "and_", "or_"):
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "eq": "==", "ne": "!="}.items():
     _define(getattr(operator, _name), partial(_compare, _sign), flags=True)
 _define(operator.truediv, partial(_arithmetic, "div"))
+_define(operator.lshift, partial(_arithmetic, "shl"))
+_define(operator.rshift, partial(_arithmetic, "lshr"))
 
 
-@_instruction
+@instruction
 def convert(typing: Any, vector: _Type, dtype: _Type) -> Any:
-    """Change floats to ``np.float32`` or ``np.float64``."""
-    result = _VectorType(dtype.instance_type, vector.width)
+    """Change numbers to ``np.float32``, ``np.float64`` or a vector's type."""
+    like = isinstance(dtype, _VectorType)
+    result = dtype if like else _VectorType(dtype.instance_type, vector.width)
 
     def emit(context: Any, builder: Any, signature: Any, values: _Code) -> _Code:
         wider = result.dtype.bitwidth > vector.dtype.bitwidth
         change = builder.fpext if wider else builder.fptrunc
+        if isinstance(vector.dtype, types.Integer):
+            change = builder.sitofp
         return change(values[0], context.get_value_type(result))
 
     return result(vector, dtype), emit
@@ -305,7 +312,7 @@ def _expm1_series(degree: int) -> list[float]:
     return list(series.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist())
 
 
-@_instruction
+@instruction
 def expm1(typing: Any, vector: _Type) -> Any:
     """Return ``exp(x) - 1`` to within two units in the last place, for ``x <= 0``."""
     floats = np.finfo(str(vector.dtype))
@@ -329,7 +336,7 @@ def expm1(typing: Any, vector: _Type) -> Any:
     return vector(vector), emit
 
 
-@_instruction
+@instruction
 def reinterpret(typing: Any, vector: _Type, dtype: _Type) -> Any:
     """Read the same bits as another type of the same size."""
     result = _VectorType(dtype.instance_type, vector.width)

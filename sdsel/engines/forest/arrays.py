@@ -1,14 +1,15 @@
 """The arrays and records that the forest's kernel works on."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.limits import aligned, count_blocks
+from sdsel.core.limits import aligned, count_blocks, record
 from sdsel.core.types import Array
 
 #: The lanes of a vector. A list that vectors pass over has this much room behind it.
 WIDTH = 16
+LANES = np.arange(WIDTH, dtype=np.int32)
 #: Where a split sends missing values. It has `UNSEEN` if the node trained on none.
 LEFT, RIGHT, UNSEEN = range(3)
 #: The rows of `Workspace.amounts`: what a training row adds to the sums of its side.
@@ -63,8 +64,8 @@ class Rules(NamedTuple):
     column_mask: int
 
 
-class Candidates(NamedTuple):
-    """Subsets as rows of column keys, padded with -1 to whole vectors."""
+class Forests(NamedTuple):
+    """A forest for each subset. Subsets are rows of column keys, padded with -1."""
 
     parent: Array
     added: Array
@@ -78,11 +79,6 @@ class Candidates(NamedTuple):
     undecided: Array
     #: Whether only the class with the most votes is wanted.
     majority_only: bool
-
-
-def record(**fields: Any) -> np.dtype[np.void]:
-    """Define a structure whose fields a kernel reads and writes by name."""
-    return np.dtype(list(fields.items()), align=True)
 
 
 #: A node has `Workspace.rows` from `start` on, and `Workspace.members[first:last]`.

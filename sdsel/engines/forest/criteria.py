@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.engines.forest.instructions import split_exponent
 from sdsel.kernels.compiled import inlined
+from sdsel.kernels.instructions import split_exponent
 from sdsel.kernels.vectors import Vector, where
 
 

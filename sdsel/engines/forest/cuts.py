@@ -16,6 +16,7 @@ import numpy as np
 
 from sdsel.core.types import Array
 from sdsel.engines.forest.arrays import (
+    LANES,
     RESIDUAL,
     WEIGHT,
     WIDTH,
@@ -23,16 +24,13 @@ from sdsel.engines.forest.arrays import (
     Workspace,
 )
 from sdsel.engines.forest.criteria import Side, add_class, add_residuals, split_loss
-from sdsel.engines.forest.instructions import (
-    LANES,
-    first_lane,
-    suffix_sums,
-)
 from sdsel.engines.forest.sums import Summary, lanes_below
 from sdsel.kernels.compiled import inlined
+from sdsel.kernels.instructions import suffix_sums
 from sdsel.kernels.vectors import (
     Vector,
     add_up,
+    first_lane,
     least,
     load,
     minimum,

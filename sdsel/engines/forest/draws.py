@@ -10,8 +10,8 @@ import numpy as np
 
 from sdsel.core.types import Array
 from sdsel.engines.forest.arrays import WIDTH, Rules, Table
-from sdsel.engines.forest.instructions import compress, shift_right, to_float
 from sdsel.kernels.compiled import inlined
+from sdsel.kernels.instructions import compress
 from sdsel.kernels.vectors import (
     Vector,
     absolute,
@@ -129,7 +129,7 @@ def next_priority(
 def draw_cuts(low: Vector, high: Vector, noise: Vector) -> Vector:
     """Draw cuts in (low, high] from 32 random bits, or just above an empty range."""
     start, end = convert(low, np.float64), convert(high, np.float64)
-    share = to_float(shift_right(noise, 8), start) * 2.0**-24
+    share = convert(noise >> 8, np.float64) * 2.0**-24
     cuts = convert(start + share * (end - start), np.float32)
     above = high + maximum(absolute(high) * 2.0**-23, 1e-37)
     return where(low < high, where(cuts > low, cuts, high), above)

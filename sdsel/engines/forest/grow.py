@@ -12,17 +12,17 @@ from sdsel.engines.forest.arrays import (
     EPSILON,
     ONE,
     UNDECIDED,
-    Candidates,
+    Forests,
     Rules,
     Table,
     Workspace,
 )
 from sdsel.engines.forest.draws import derive, draw_weights
 from sdsel.engines.forest.partition import divide_members, divide_rows
-from sdsel.engines.forest.small_arrays import QUEUE_LENGTH, Lanes, Queue
+from sdsel.engines.forest.small_arrays import QUEUE_LENGTH, NodeLanes, Queue
 from sdsel.engines.forest.small_nodes import enqueue, work_off
 from sdsel.engines.forest.splitter import choose_columns
-from sdsel.engines.forest.sums import Rows, Summary, summarise
+from sdsel.engines.forest.sums import RowList, Summary, summarise
 from sdsel.engines.forest.votes import add_vote, close_votes
 from sdsel.kernels.compiled import inlined, kernel
 
@@ -31,10 +31,10 @@ from sdsel.kernels.compiled import inlined, kernel
 def grow(
     table: Table,
     rules: Rules,
-    candidates: Candidates,
+    forests: Forests,
     work: Workspace,
     queue: Queue,
-    lanes: Lanes,
+    lanes: NodeLanes,
     effort: int,
 ) -> bool:
     """Work on until about `effort` rows have been read. Tell whether all is done.
@@ -47,27 +47,27 @@ def grow(
     state.effort = 0
     while state.effort < effort:
         if state.n_entries >= QUEUE_LENGTH or (state.n_small and not state.n_nodes):
-            work_off(table, rules, candidates, state, queue, lanes)
+            work_off(table, rules, forests, state, queue, lanes)
         if not state.n_nodes:
             if state.n_started == rules.n_trees:
                 return True
-            _start_tree(table, rules, candidates, work)
+            _start_tree(table, rules, forests, work)
         node = work.nodes[state.n_nodes - 1]
         if node.column == UNDECIDED or node.column == leaf:
-            rows = Rows(work.rows[node.start :], node.n_train)
+            rows = RowList(work.rows[node.start :], node.n_train)
             grows = node.column != leaf and _may_split(table.targets, rules, rows, node)
-            if grows and enqueue(table, rules, candidates, work, queue, node):
+            if grows and enqueue(table, rules, forests, work, queue, node):
                 state.n_nodes -= node.first == node.last
                 continue
-            if _ends_at_once(table, rules, candidates, work, node):
+            if _ends_at_once(table, rules, forests, work, node):
                 state.n_nodes -= 1
                 continue
             summary = summarise(table, rules, work, rows)
             if not grows or summary.impurity <= EPSILON * summary.weight:
-                _vote_shares(rules, candidates.votes, work, node, summary)
+                _vote_shares(rules, forests.votes, work, node, summary)
                 state.n_nodes -= 1
                 continue
-            choose_columns(table, rules, candidates, work, node, summary)
+            choose_columns(table, rules, forests, work, node, summary)
             state.n_nodes = divide_members(work, state.n_nodes)
         if work.nodes[state.n_nodes - 1].column != leaf:
             state.n_nodes = divide_rows(table, rules, work, state.n_nodes)
@@ -75,15 +75,13 @@ def grow(
 
 
 @inlined
-def _start_tree(
-    table: Table, rules: Rules, candidates: Candidates, work: Workspace
-) -> None:
+def _start_tree(table: Table, rules: Rules, forests: Forests, work: Workspace) -> None:
     """Draw the next tree's sample, and put its root on the stack."""
     state, root = work.state[0], work.nodes[0]
     key = derive(derive(rules.seed, 0), state.n_started)
     n_remaining = rules.n_trees - state.n_started
-    if candidates.majority_only and n_remaining < state.n_started:
-        close_votes(candidates.votes, candidates.undecided, n_remaining)
+    if forests.majority_only and n_remaining < state.n_started:
+        close_votes(forests.votes, forests.undecided, n_remaining)
     draw_weights(table, rules, derive(key, 0), work.weights)
     count, total = 0, 0.0
     for row in range(len(work.weights)):
@@ -99,35 +97,35 @@ def _start_tree(
     root.first, root.last, root.was_shared = 0, len(work.members), True
     root.column = UNDECIDED
     state.n_started, state.sample_weight = state.n_started + 1, total
-    state.effort += count + rules.n_draws + candidates.votes.size
+    state.effort += count + rules.n_draws + forests.votes.size
     state.n_nodes = 1
 
 
 @inlined
-def _is_pure(targets: Array, rows: Rows) -> bool:
+def _is_pure(targets: Array, rows: RowList) -> bool:
     """Compare the first and the last row, since rows are in the order of targets."""
     return bool(targets[rows.numbers[0]] == targets[rows.numbers[rows.size - 1]])
 
 
 @inlined
-def _may_split(targets: Array, rules: Rules, rows: Rows, node: Any) -> bool:
+def _may_split(targets: Array, rules: Rules, rows: RowList, node: Any) -> bool:
     allowed = node.depth < rules.max_depth and rows.size >= rules.min_samples_split
     return allowed and not _is_pure(targets, rows)
 
 
 @inlined
 def _ends_at_once(
-    table: Table, rules: Rules, candidates: Candidates, work: Workspace, node: Any
+    table: Table, rules: Rules, forests: Forests, work: Workspace, node: Any
 ) -> bool:
     """Tell whether a node needs no sums: it is pure and has voted, or is not needed."""
-    if _is_pure(table.targets, Rows(work.rows[node.start :], node.n_train)):
+    if _is_pure(table.targets, RowList(work.rows[node.start :], node.n_train)):
         row = work.rows[node.start]
         vote = table.targets[row] if rules.regression else 1.0
-        _vote(candidates.votes, work, node, table.labels[row], vote)
+        _vote(forests.votes, work, node, table.labels[row], vote)
         return True
     # Until its subsets have chosen, no other node uses these rows.
     if node.was_shared and node.last - node.first == 1 and node.column == UNDECIDED:
-        undecided = candidates.undecided[work.members[node.first]]
+        undecided = forests.undecided[work.members[node.first]]
         _drop_decided(work.rows, node, undecided, len(table.labels))
     return bool(node.n_rows == node.n_train)
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from sdsel.core.types import Array
-from sdsel.engines.forest.arrays import WEIGHT, WIDTH, Workspace
-from sdsel.engines.forest.instructions import LANES, compress
-from sdsel.engines.forest.sums import Rows, Summary, lanes_below, read
+from sdsel.engines.forest.arrays import LANES, WEIGHT, WIDTH, Workspace
+from sdsel.engines.forest.sums import RowList, Summary, lanes_below, read
 from sdsel.kernels.compiled import inlined
+from sdsel.kernels.instructions import compress
 from sdsel.kernels.vectors import (
     bits,
     count_bits,
@@ -24,7 +24,7 @@ from sdsel.kernels.vectors import (
 
 @inlined
 def list_ranks(
-    ranks: Array, rows: Rows, missing_left: bool, work: Workspace
+    ranks: Array, rows: RowList, missing_left: bool, work: Workspace
 ) -> tuple[int, int, int]:
     """List the rows that a cut can send right. Return their count and range of ranks.
 

@@ -15,9 +15,9 @@ from sdsel.engines.forest.arrays import (
     Workspace,
 )
 from sdsel.engines.forest.draws import derive
-from sdsel.engines.forest.instructions import compress
-from sdsel.engines.forest.sums import Rows, lanes_below, read
+from sdsel.engines.forest.sums import RowList, lanes_below, read
 from sdsel.kernels.compiled import inlined
+from sdsel.kernels.instructions import compress
 from sdsel.kernels.vectors import (
     Vector,
     bits,
@@ -111,7 +111,7 @@ def divide_rows(table: Table, rules: Rules, work: Workspace, n_nodes: int) -> in
     The child with fewer training rows goes on top, which keeps the stack low.
     """
     node = work.nodes[n_nodes - 1]
-    rows = Rows(work.rows[node.start :], node.n_rows)
+    rows = RowList(work.rows[node.start :], node.n_rows)
     n_right, below = _count_right(table.values[node.column], rows, node, work.values)
     n_left = node.n_train - n_right
     larger_is_left = n_left > n_right
@@ -145,7 +145,9 @@ def divide_rows(table: Table, rules: Rules, work: Workspace, n_nodes: int) -> in
 
 
 @inlined
-def _count_right(values: Array, rows: Rows, node: Any, out: Array) -> tuple[int, Any]:
+def _count_right(
+    values: Array, rows: RowList, node: Any, out: Array
+) -> tuple[int, Any]:
     """Copy all rows' values. Count the training rows right; find the highest left."""
     missing_as = -np.inf if node.missing == LEFT else np.inf
     below, count = spread(np.float32(-np.inf), WIDTH), 0

@@ -11,7 +11,7 @@ from sdsel.core.parameters import is_whole
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import SplitData
 from sdsel.engines.forest.arrays import Rules
-from sdsel.engines.forest.small_arrays import MOST_WEIGHT, ROW_MASK
+from sdsel.engines.forest.packing import LAST_ROW, MOST_WEIGHT
 
 #: `Rules.rounding` for sums in float32 and in float64.
 SINGLE_ROUNDING, _DOUBLE_ROUNDING = 1e-6, 1e-12
@@ -104,7 +104,7 @@ def adapt_to_rows(rules: Rules, weights: Array, targets: Array, n_values: int) -
     """
     if rules.balance_each_sample or not (rules.n_draws or np.ptp(weights) == 0):
         return rules
-    if len(weights) <= ROW_MASK and n_values < 2**31:
+    if len(weights) <= LAST_ROW and n_values < 2**31:
         # Trying every cut takes the square of the rows, and trying one does not.
         rules = rules._replace(most_small=MOST_WEIGHT if rules.random_cuts else 48)
     total = float(rules.n_draws or len(weights))

@@ -1,29 +1,25 @@
 """The queue in which small nodes wait, and the lanes in which they are split.
 
 A *small* node has few rows, whole weights and few classes, so that one 32-bit integer
-holds the weights of all its classes, a byte for each.
+holds the weights of all its classes, a byte for each. `packing.py` draws it.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.limits import aligned
+from sdsel.core.limits import aligned, record
 from sdsel.core.types import Array
-from sdsel.engines.forest.arrays import WIDTH, Table, record
+from sdsel.engines.forest.arrays import WIDTH, Table
+from sdsel.engines.forest.packing import MOST_WEIGHT
 
-#: The limits of a small node. Where rows are counted too, they take the last byte.
-MOST_WEIGHT, MOST_CLASSES, COUNT_BYTE = 127, 4, 3
-#: A training row's entry is its number, its class within the node, and its weight.
-CLASS_SHIFT, WEIGHT_SHIFT = 22, 24
-ROW_MASK = 2**CLASS_SHIFT - 1
 #: The queue is worked off when it has this many entries, which fit the fastest cache.
 QUEUE_LENGTH = 8192
 
-#: The rows of `Lanes.fields` that describe the nodes. A key takes two.
+#: The rows of `NodeLanes.fields` that describe the nodes. A key takes two.
 START, SIZE, MEMBER, NODE_KEY, CUT_KEY = 0, 1, 2, 3, 5
 #: The rows that describe their splits.
-COLUMN, MISSING, N_LEFT, WEIGHTS, RIGHT_WEIGHTS = range(7, 12)
+COLUMN, MISSING, N_LEFT, TALLY, RIGHT_TALLY = range(7, 12)
 
 #: A small node of one subset. Its entries are its training rows, then the others.
 SMALL_NODE = record(
@@ -47,14 +43,14 @@ class Queue(NamedTuple):
     counts: Array
 
 
-class Lanes(NamedTuple):
+class NodeLanes(NamedTuple):
     """The small nodes in hand. The last axis of each array is the lane."""
 
     fields: Array
     #: Each split's cut, and the highest value below it.
     cuts: Array
     rows: Array
-    weights: Array
+    tallies: Array
     residuals: Array
     values: Array
     priorities: Array
@@ -74,14 +70,14 @@ def make_queue(table: Table) -> Queue:
     )
 
 
-def make_lanes(table: Table, width: int) -> Lanes:
+def make_lanes(table: Table, width: int) -> NodeLanes:
     """Allocate for subsets of up to `width` columns."""
     shape = (MOST_WEIGHT, WIDTH)
-    return Lanes(
-        fields=aligned((RIGHT_WEIGHTS + 1, WIDTH), np.int32),
+    return NodeLanes(
+        fields=aligned((RIGHT_TALLY + 1, WIDTH), np.int32),
         cuts=aligned((2, WIDTH)),
         rows=aligned(shape, np.int32),
-        weights=aligned(shape, np.int32),
+        tallies=aligned(shape, np.int32),
         residuals=aligned(shape, table.weights.dtype),
         values=aligned(shape),
         priorities=aligned((width, WIDTH), np.int32),

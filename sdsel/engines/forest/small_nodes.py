@@ -5,48 +5,44 @@ from typing import Any
 import numpy as np
 
 from sdsel.core.types import Array
+from sdsel.engines.forest import packing
 from sdsel.engines.forest.arrays import (
     WIDTH,
-    Candidates,
+    Forests,
     Rules,
     Table,
     Workspace,
 )
 from sdsel.engines.forest.draws import CUTS, derive, halves
-from sdsel.engines.forest.instructions import compress, gather, prefetch
 from sdsel.engines.forest.partition import goes_left, make_threshold
 from sdsel.engines.forest.small_arrays import (
-    CLASS_SHIFT,
     COLUMN,
     CUT_KEY,
     MEMBER,
     MISSING,
-    MOST_CLASSES,
-    MOST_WEIGHT,
     N_LEFT,
     NODE_KEY,
     QUEUE_LENGTH,
-    RIGHT_WEIGHTS,
-    ROW_MASK,
+    RIGHT_TALLY,
     SIZE,
     START,
-    WEIGHT_SHIFT,
-    WEIGHTS,
-    Lanes,
+    TALLY,
+    NodeLanes,
     Queue,
 )
 from sdsel.engines.forest.small_splitter import choose_splits
 from sdsel.engines.forest.sums import lanes_below
 from sdsel.engines.forest.votes import add_vote
 from sdsel.kernels.compiled import inlined
-from sdsel.kernels.vectors import load, lowest_bit, where
+from sdsel.kernels.instructions import compress, gather, prefetch
+from sdsel.kernels.vectors import load, where
 
 
 @inlined
 def enqueue(
     table: Table,
     rules: Rules,
-    candidates: Candidates,
+    forests: Forests,
     work: Workspace,
     queue: Queue,
     node: Any,
@@ -62,9 +58,10 @@ def enqueue(
         row = np.uint32(rows[position])
         place += table.labels[row] != label
         label, weight = table.labels[row], int(work.weights[row])
-        packed[position] = row | place << CLASS_SHIFT | weight << WEIGHT_SHIFT
+        packed[position] = packing.make_entry(row, place, weight)
         total += weight
-    if total > MOST_WEIGHT or place >= MOST_CLASSES - (rules.min_samples_leaf > 1):
+    last_place = packing.COUNT - (rules.min_samples_leaf > 1)
+    if total > packing.MOST_WEIGHT or place > last_place:
         return False
     while node.first < node.last and state.n_entries < QUEUE_LENGTH:
         small, member = queue.nodes[0, state.n_small], work.members[node.first]
@@ -74,11 +71,11 @@ def enqueue(
         for position in range(len(packed)):
             copy[position] = packed[position]
         end = state.n_entries + len(packed)
-        undecided = candidates.undecided[member]
+        undecided = forests.undecided[member]
         for position in range(len(packed), len(rows)):
             entries[np.uint64(end)] = row = rows[np.uint64(position)]
             end += undecided[np.uint64(row - len(table.labels))]
-            prefetch(candidates.votes[member, np.uint64(row - len(table.labels))])
+            prefetch(forests.votes[member, np.uint64(row - len(table.labels))])
         small.n_rows = end - state.n_entries
         if small.n_rows > len(packed):
             state.n_entries, state.n_small = end, state.n_small + 1
@@ -90,13 +87,13 @@ def enqueue(
 def work_off(
     table: Table,
     rules: Rules,
-    candidates: Candidates,
+    forests: Forests,
     state: Any,
     queue: Queue,
-    lanes: Lanes,
+    lanes: NodeLanes,
 ) -> None:
     """Empty the queue. Nodes of like size share a vector, which wastes few lanes."""
-    half, n_nodes, votes = 0, state.n_small, candidates.votes
+    half, n_nodes, votes = 0, state.n_small, forests.votes
     while n_nodes:
         nodes, entries = queue.nodes[half], queue.entries[half]
         children, divided = queue.nodes[1 - half], queue.entries[1 - half]
@@ -105,18 +102,12 @@ def work_off(
         for first in range(0, n_nodes, WIDTH):
             chosen = queue.order[first : min(first + WIDTH, n_nodes)]
             _describe(nodes, chosen, rules, lanes.fields)
-            choose_splits(table, rules, candidates, lanes, entries, state.sample_weight)
+            choose_splits(table, rules, forests, lanes, entries, state.sample_weight)
             for lane in range(len(chosen)):
                 node = nodes[chosen[lane]]
                 if lanes.fields[COLUMN, lane] < 0:
-                    _vote(
-                        table,
-                        rules,
-                        votes,
-                        node,
-                        entries,
-                        np.int64(lanes.fields[WEIGHTS, lane]),
-                    )
+                    tally = np.int64(lanes.fields[TALLY, lane])
+                    _vote(table, rules, votes, node, entries, tally)
                     continue
                 starts = ends
                 ends = _divide(
@@ -125,14 +116,14 @@ def work_off(
                 for side in range(2):
                     child = children[np.uint64(n_children)]
                     child.start, child.n_rows = starts[side], ends[side] - starts[side]
-                    weights = _make_child(node, child, lanes.fields, lane, side)
+                    tally = _make_child(node, child, lanes.fields, lane, side)
                     if child.n_rows > child.n_train:
-                        if _is_leaf(rules, child, weights):
-                            _vote(table, rules, votes, child, divided, weights)
+                        if _is_leaf(rules, child, tally):
+                            _vote(table, rules, votes, child, divided, tally)
                         else:
                             n_children += 1
         half, n_nodes = 1 - half, n_children
-    state.effort += 8 * state.n_entries * len(candidates.columns)
+    state.effort += 8 * state.n_entries * len(forests.columns)
     state.n_small = state.n_entries = 0
 
 
@@ -169,7 +160,7 @@ def _describe(nodes: Array, chosen: Array, rules: Rules, fields: Array) -> None:
 def _divide(
     columns: Array,
     rules: Rules,
-    lanes: Lanes,
+    lanes: NodeLanes,
     lane: int,
     node: Any,
     entries: Array,
@@ -188,7 +179,7 @@ def _divide(
         entry = load(entries, (node.start + block,), WIDTH)
         inside = lanes_below(node.n_rows - block)
         to_left = inside & goes_left(
-            gather(values, where(inside, entry & ROW_MASK, 0)), threshold
+            gather(values, where(inside, packing.row_of(entry), 0)), threshold
         )
         left = compress(divided, left, entry, to_left)
         right = compress(divided, right, entry, inside != to_left)
@@ -197,42 +188,42 @@ def _divide(
 
 @inlined
 def _make_child(node: Any, child: Any, fields: Array, lane: int, side: int) -> Any:
-    """Describe the left (0) or right (1) child, and return its classes' weights."""
-    n_left, right_weights = fields[N_LEFT, lane], fields[RIGHT_WEIGHTS, lane]
+    """Describe the left (0) or right (1) child, and return its tally."""
+    n_left, right_tally = fields[N_LEFT, lane], fields[RIGHT_TALLY, lane]
     child.member, child.depth = node.member, node.depth + 1
     child.n_train = node.n_train - n_left if side else n_left
     child.key = derive(node.key, side == 0)
-    return np.int64(right_weights if side else fields[WEIGHTS, lane] - right_weights)
+    return np.int64(right_tally if side else fields[TALLY, lane] - right_tally)
 
 
 @inlined
-def _is_leaf(rules: Rules, node: Any, weights: int) -> bool:
-    pure = not rules.regression and weights >> (lowest_bit(weights) & 24) < 256
+def _is_leaf(rules: Rules, node: Any, tally: int) -> bool:
+    pure = not rules.regression and packing.is_pure(tally)
     too_small = node.n_train < rules.min_samples_split
     return bool(pure | too_small | (node.depth >= rules.max_depth))
 
 
 @inlined
 def _vote(
-    table: Table, rules: Rules, votes: Array, leaf: Any, entries: Array, weights: Any
+    table: Table, rules: Rules, votes: Array, leaf: Any, entries: Array, tally: Any
 ) -> None:
     """Add a leaf's mean target, or the share of each class, to its validation rows."""
-    total = (weights * 0x01010101) >> 24 & 255  # the sum of the bytes
+    total = packing.total_weight(tally)
     rows = entries[leaf.start + leaf.n_train : leaf.start + leaf.n_rows]
     position = np.int64(leaf.start)
-    while weights:
+    while tally:  # the first entry of each class votes for it, and clears its place
         entry = entries[np.uint64(position)]
         position += 1
-        byte = entry >> CLASS_SHIFT - 3 & 24
-        weight = weights >> byte & 255
+        place = packing.place_of(entry)
+        weight = packing.weight_at(tally, place)
         if not weight:
             continue
-        weights -= weight << byte
+        tally -= packing.make_tally(place, weight)
         vote = weight / total
         if rules.regression:
             vote = 0.0
             for other in range(leaf.start, leaf.start + leaf.n_train):
-                share = (entries[other] >> WEIGHT_SHIFT) / total
-                vote += share * table.targets[np.uint32(entries[other] & ROW_MASK)]
-        label = table.labels[entry & ROW_MASK]
+                share = packing.weight_of(entries[other]) / total
+                vote += share * table.targets[np.uint32(packing.row_of(entries[other]))]
+        label = table.labels[packing.row_of(entry)]
         add_vote(votes[leaf.member], rows, len(table.labels), label, vote)

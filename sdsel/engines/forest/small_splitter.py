@@ -10,37 +10,34 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdsel.core.types import Array
+from sdsel.engines.forest import packing
 from sdsel.engines.forest.arrays import (
     EPSILON,
     LEFT,
     RIGHT,
     UNSEEN,
     WIDTH,
-    Candidates,
+    Forests,
     Rules,
     Table,
 )
 from sdsel.engines.forest.criteria import Side, add_class, add_residuals, split_loss
 from sdsel.engines.forest.draws import EXHAUSTED, draw_cuts, prioritise
-from sdsel.engines.forest.instructions import gather, shift_left, shift_right, to_float
 from sdsel.engines.forest.small_arrays import (
-    CLASS_SHIFT,
     COLUMN,
-    COUNT_BYTE,
     CUT_KEY,
     MEMBER,
     MISSING,
     N_LEFT,
     NODE_KEY,
-    RIGHT_WEIGHTS,
-    ROW_MASK,
+    RIGHT_TALLY,
     SIZE,
     START,
-    WEIGHT_SHIFT,
-    WEIGHTS,
-    Lanes,
+    TALLY,
+    NodeLanes,
 )
 from sdsel.kernels.compiled import inlined
+from sdsel.kernels.instructions import gather
 from sdsel.kernels.vectors import (
     Vector,
     bits,
@@ -56,11 +53,11 @@ from sdsel.kernels.vectors import (
 
 
 class _Totals(NamedTuple):
-    """The nodes' weights with a byte for each class, and their sums of residuals."""
+    """The nodes' tallies, and their sums of residuals."""
 
     n_positions: Any
     n_classes: int
-    weights: Vector
+    tally: Vector
     residuals: Vector
     squares: Vector
 
@@ -68,7 +65,7 @@ class _Totals(NamedTuple):
 class _Cut(NamedTuple):
     loss: Vector
     value: Vector
-    right_weights: Vector
+    right_tally: Vector
 
 
 @inlined
@@ -80,8 +77,8 @@ def _field(fields: Array, index: int) -> Vector:
 def choose_splits(
     table: Table,
     rules: Rules,
-    candidates: Candidates,
-    lanes: Lanes,
+    forests: Forests,
+    lanes: NodeLanes,
     entries: Array,
     sample_weight: float,
 ) -> None:
@@ -90,8 +87,8 @@ def choose_splits(
     weight, impurity = _measure(rules, totals)
     least_weight = rules.min_weight_fraction_leaf * sample_weight
     tie = impurity * rules.rounding
-    width = _prioritise_columns(rules, candidates.columns, lanes)
-    n_wanted = gather(candidates.max_features, _field(lanes.fields, MEMBER))
+    width = _prioritise_columns(rules, forests.columns, lanes)
+    n_wanted = gather(forests.max_features, _field(lanes.fields, MEMBER))
 
     priority = column = missing = n_left = spread(np.int32(-1), WIDTH)
     best = _Cut(impurity + np.inf, spread(np.float32(0), WIDTH), priority)
@@ -132,22 +129,16 @@ def choose_splits(
     column = where(least_gain <= impurity - best.loss, column, -1)
     store(lanes.fields, (COLUMN,), column)
     store(lanes.fields, (MISSING,), missing)
-    store(lanes.fields, (WEIGHTS,), totals.weights & _class_bytes(rules))
-    store(lanes.fields, (RIGHT_WEIGHTS,), best.right_weights & _class_bytes(rules))
+    store(lanes.fields, (TALLY,), packing.without_count(rules, totals.tally))
+    store(lanes.fields, (RIGHT_TALLY,), packing.without_count(rules, best.right_tally))
     store(lanes.fields, (N_LEFT,), n_left)
     store(lanes.cuts, (0,), best.value)
     store(lanes.cuts, (1,), below)
 
 
 @inlined
-def _class_bytes(rules: Rules) -> int:
-    """Mask out the count of rows, which is kept only if leaves have a least size."""
-    return (1 << 8 * COUNT_BYTE) - 1 if rules.min_samples_leaf > 1 else -1
-
-
-@inlined
 def _draw(
-    lanes: Lanes,
+    lanes: NodeLanes,
     n_positions: int,
     priority: Vector,
     low: Vector,
@@ -167,26 +158,27 @@ def _pick(flags: Vector, a: _Cut, b: _Cut) -> _Cut:
     return _Cut(
         where(flags, a.loss, b.loss),
         where(flags, a.value, b.value),
-        where(flags, a.right_weights, b.right_weights),
+        where(flags, a.right_tally, b.right_tally),
     )
 
 
 @inlined
-def _read_rows(targets: Array, rules: Rules, lanes: Lanes, entries: Array) -> _Totals:
+def _read_rows(
+    targets: Array, rules: Rules, lanes: NodeLanes, entries: Array
+) -> _Totals:
     """Lay the nodes' rows side by side. A shorter node repeats its last, weightless."""
     start, size = _field(lanes.fields, START), _field(lanes.fields, SIZE)
-    n_positions, weights = np.int64(greatest(size)), size * 0
-    count = (rules.min_samples_leaf > 1) << 8 * COUNT_BYTE
+    n_positions, tally = np.int64(greatest(size)), size * 0
+    count = packing.make_tally(packing.COUNT, int(rules.min_samples_leaf > 1))
     for position in range(n_positions):
         entry = gather(entries, start + minimum(size - 1, position))
-        byte = shift_right(entry, CLASS_SHIFT - 3) & 24
-        weight = shift_left(shift_right(entry, WEIGHT_SHIFT), byte) + count
-        weight = where(size > position, weight, 0)
-        store(lanes.rows, (position,), entry & ROW_MASK)
-        store(lanes.weights, (position,), weight)
-        weights += weight
-    present, n_classes = greatest(weights & _class_bytes(rules)), 1
-    while present >> 8 * n_classes:
+        own = packing.make_tally(packing.place_of(entry), packing.weight_of(entry))
+        own = where(size > position, own + count, 0)
+        store(lanes.rows, (position,), packing.row_of(entry))
+        store(lanes.tallies, (position,), own)
+        tally += own
+    present, n_classes = greatest(packing.without_count(rules, tally)), 1
+    while present >= packing.make_tally(n_classes, 1):
         n_classes += 1
 
     real = lanes.residuals.dtype.type
@@ -196,38 +188,33 @@ def _read_rows(targets: Array, rules: Rules, lanes: Lanes, entries: Array) -> _T
         for position in range(n_positions):
             target = gather(targets, load(lanes.rows, (position,), WIDTH))
             residual = convert(target - origin, real)
-            weighted = residual * _byte(
-                load(lanes.weights, (position,), WIDTH), 0, squares
-            )
+            weight = packing.weight_at(load(lanes.tallies, (position,), WIDTH), 0)
+            weighted = residual * convert(weight, real)
             store(lanes.residuals, (position,), weighted)
             residuals += weighted
             squares += weighted * residual
-    return _Totals(n_positions, n_classes, weights, residuals, squares)
+    return _Totals(n_positions, n_classes, tally, residuals, squares)
 
 
 @inlined
-def _byte(weights: Vector, index: int, like: Vector) -> Vector:
-    return to_float(shift_right(weights, 8 * index) & 255, like)
-
-
-@inlined
-def _side(rules: Rules, totals: _Totals, weights: Vector, residuals: Vector) -> Side:
+def _side(rules: Rules, totals: _Totals, tally: Vector, residuals: Vector) -> Side:
     side = add_residuals(Side(residuals * 0, residuals * 0), residuals)
-    for index in range(totals.n_classes):
-        side = add_class(rules.entropy, side, _byte(weights, index, residuals))
+    for place in range(totals.n_classes):
+        weight = convert(packing.weight_at(tally, place), residuals)
+        side = add_class(rules.entropy, side, weight)
     return side
 
 
 @inlined
 def _measure(rules: Rules, totals: _Totals) -> tuple[Vector, Vector]:
     """Return the weight and the impurity: the loss beside a pure side."""
-    whole = _side(rules, totals, totals.weights, totals.residuals)
+    whole = _side(rules, totals, totals.tally, totals.residuals)
     pure = Side(whole.weight * 0 + 1, whole.weight * 0)
     return whole.weight, split_loss(rules.entropy, whole, pure, 0.0) + totals.squares
 
 
 @inlined
-def _prioritise_columns(rules: Rules, columns: Array, lanes: Lanes) -> int:
+def _prioritise_columns(rules: Rules, columns: Array, lanes: NodeLanes) -> int:
     """Note the priority of each column of each node's subset. Count the columns."""
     factor, offset = _field(lanes.fields, NODE_KEY), _field(lanes.fields, NODE_KEY + 1)
     for index in range(len(columns)):
@@ -248,7 +235,7 @@ def _next_priority(all_priorities: Array, after: Vector) -> Vector:
 
 @inlined
 def _read_values(
-    values: Array, lanes: Lanes, n_positions: int, columns: Vector
+    values: Array, lanes: NodeLanes, n_positions: int, columns: Vector
 ) -> tuple[Vector, Vector]:
     """Look up each node's rows in its own column, and return their range."""
     starts = columns * values.shape[1]
@@ -273,7 +260,9 @@ def _move_missing(values: Array, n_positions: int, to_left: Vector) -> Vector:
 
 
 @inlined
-def _look_left(lanes: Lanes, n_positions: int, cut: Vector) -> tuple[Vector, Vector]:
+def _look_left(
+    lanes: NodeLanes, n_positions: int, cut: Vector
+) -> tuple[Vector, Vector]:
     """Count the rows below a cut, and find their highest value."""
     size = _field(lanes.fields, SIZE)
     count, highest = size * 0, spread(np.float32(-np.inf), WIDTH)
@@ -287,27 +276,28 @@ def _look_left(lanes: Lanes, n_positions: int, cut: Vector) -> tuple[Vector, Vec
 
 @inlined
 def _best_cut(
-    rules: Rules, lanes: Lanes, totals: _Totals, given: Vector, least_weight: float
+    rules: Rules, lanes: NodeLanes, totals: _Totals, given: Vector, least_weight: float
 ) -> _Cut:
     """Try each row's value as the cut, or for extra trees the given one."""
-    best = _Cut(totals.squares + np.inf, given, totals.weights)
+    best = _Cut(totals.squares + np.inf, given, totals.tally)
     for position in range(1 if rules.random_cuts else totals.n_positions):
         cut = given if rules.random_cuts else load(lanes.values, (position,), WIDTH)
-        weights, residuals = totals.weights * 0, totals.squares * 0
+        tally, residuals = totals.tally * 0, totals.squares * 0
         for other in range(totals.n_positions):
             beyond = cut <= load(lanes.values, (other,), WIDTH)
-            weight = load(lanes.weights, (other,), WIDTH)
-            weights = where(beyond, weights + weight, weights)
+            own = load(lanes.tallies, (other,), WIDTH)
+            tally = where(beyond, tally + own, tally)
             if rules.regression:
                 residual = load(lanes.residuals, (other,), WIDTH)
                 residuals = where(beyond, residuals + residual, residuals)
-        rest = totals.weights - weights
+        rest = totals.tally - tally
         left = _side(rules, totals, rest, totals.residuals - residuals)
-        right = _side(rules, totals, weights, residuals)
+        right = _side(rules, totals, tally, residuals)
         loss = split_loss(rules.entropy, left, right, least_weight) + totals.squares
         better = (loss < best.loss) | ((loss == best.loss) & (cut < best.value))
         if rules.min_samples_leaf > 1:
-            fewer = shift_right(minimum(rest, weights), 8 * COUNT_BYTE)
+            # The count is the top byte, so the lesser tally has the lesser count.
+            fewer = packing.weight_at(minimum(rest, tally), packing.COUNT)
             better = better & (rules.min_samples_leaf <= fewer)
-        best = _pick(better, _Cut(loss, cut, weights), best)
+        best = _pick(better, _Cut(loss, cut, tally), best)
     return best

@@ -7,7 +7,7 @@ from sdsel.core.limits import blocks, count_blocks
 from sdsel.core.scheduler import WORTH_A_THREAD, Scheduler
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Predictions, SplitData, Status
-from sdsel.engines.forest.arrays import Candidates, make_workspace, padded
+from sdsel.engines.forest.arrays import Forests, make_workspace, padded
 from sdsel.engines.forest.grow import grow
 from sdsel.engines.forest.ranked_split import RankedSplit
 from sdsel.engines.forest.settings import count_features, make_rules, weigh_rows
@@ -83,7 +83,7 @@ class ForestModel:
         else:
             columns = np.sort(batch.table())[:, -sizes.max() :]
         parent, added, removed = map(self._pad_keys, batch.changes())
-        candidates = Candidates(
+        forests = Forests(
             parent=parent,
             added=added,
             removed=removed,
@@ -95,9 +95,9 @@ class ForestModel:
         )
         work, queue = make_workspace(table, len(batch)), make_queue(table)
         lanes = make_lanes(table, columns.shape[1])
-        while not grow(table, rules, candidates, work, queue, lanes, _EFFORT):
+        while not grow(table, rules, forests, work, queue, lanes, _EFFORT):
             scheduler.budget.check()
-        return candidates.votes
+        return forests.votes
 
     def _pad_keys(self, columns: Array) -> Array:
         *n_subsets, width = columns.shape

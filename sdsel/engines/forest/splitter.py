@@ -11,7 +11,7 @@ from sdsel.engines.forest.arrays import (
     RIGHT,
     UNSEEN,
     WIDTH,
-    Candidates,
+    Forests,
     Rules,
     Table,
     Workspace,
@@ -32,10 +32,10 @@ from sdsel.engines.forest.histogram import (
     find_position,
     list_ranks,
 )
-from sdsel.engines.forest.instructions import first_lane
-from sdsel.engines.forest.sums import Rows, Summary, read
+from sdsel.engines.forest.sums import RowList, Summary, read
 from sdsel.kernels.compiled import inlined
 from sdsel.kernels.vectors import (
+    first_lane,
     greatest,
     least,
     maximum,
@@ -50,7 +50,7 @@ from sdsel.kernels.vectors import (
 def choose_columns(
     table: Table,
     rules: Rules,
-    candidates: Candidates,
+    forests: Forests,
     work: Workspace,
     node: Any,
     summary: Summary,
@@ -61,17 +61,17 @@ def choose_columns(
     Its order of drawing is a merge of the parent's columns with its own.
     """
     state, mask, key = work.state[0], rules.column_mask, node.key
-    rows = Rows(work.rows[node.start :], node.n_train)
+    rows = RowList(work.rows[node.start :], node.n_train)
     tie = rules.rounding * summary.impurity
     least_gain = (rules.min_impurity_decrease - EPSILON) * state.sample_weight - tie
     state.visit += 1
-    parent, windows, n_ordered = candidates.parent, work.windows, 0
+    parent, windows, n_ordered = forests.parent, work.windows, 0
     for place in range(node.first, node.last):
         member = work.members[place]
-        added, removed = candidates.added[member], candidates.removed[member]
+        added, removed = forests.added[member], forests.removed[member]
         own, position = next_priority(added, key, mask, np.int32(-1), windows[1]), 0
         choice, loss = len(table.values), np.inf
-        n_wanted, all_constant = candidates.max_features[member], True
+        n_wanted, all_constant = forests.max_features[member], True
         # No later column can beat a perfect split.
         while (n_wanted > 0 or all_constant) and loss > tie:
             if position == n_ordered:
@@ -109,7 +109,7 @@ def _search(
     rules: Rules,
     work: Workspace,
     summary: Summary,
-    rows: Rows,
+    rows: RowList,
     priority: int,
     node_key: Any,
 ) -> None:
@@ -167,7 +167,7 @@ def _search(
 
 @inlined
 def _list_values(
-    values: Array, rows: Rows, missing_left: bool, out: Array
+    values: Array, rows: RowList, missing_left: bool, out: Array
 ) -> tuple[Any, Any]:
     """Copy the rows' values, and return their range."""
     low, high = spread(np.float32(np.inf), WIDTH), spread(np.float32(-np.inf), WIDTH)

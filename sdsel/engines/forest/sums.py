@@ -7,6 +7,7 @@ import numpy as np
 
 from sdsel.core.types import Array
 from sdsel.engines.forest.arrays import (
+    LANES,
     ONE,
     RESIDUAL,
     WEIGHT,
@@ -15,8 +16,8 @@ from sdsel.engines.forest.arrays import (
     Table,
     Workspace,
 )
-from sdsel.engines.forest.instructions import LANES, gather
 from sdsel.kernels.compiled import inlined
+from sdsel.kernels.instructions import gather
 from sdsel.kernels.vectors import (
     Vector,
     add_up,
@@ -30,7 +31,7 @@ from sdsel.kernels.vectors import (
 )
 
 
-class Rows(NamedTuple):
+class RowList(NamedTuple):
     """The first `size` of some row numbers. A vector may reach into the others."""
 
     numbers: Array
@@ -57,7 +58,7 @@ def lanes_below(count: int) -> Vector:
 
 
 @inlined
-def read(column: Array, rows: Rows, block: int) -> Vector:
+def read(column: Array, rows: RowList, block: int) -> Vector:
     """Look up a vector of rows. Past their end, the first one is repeated."""
     inside = lanes_below(rows.size - block)
     numbers = load(rows.numbers, (block,), WIDTH)
@@ -65,7 +66,7 @@ def read(column: Array, rows: Rows, block: int) -> Vector:
 
 
 @inlined
-def summarise(table: Table, rules: Rules, work: Workspace, rows: Rows) -> Summary:
+def summarise(table: Table, rules: Rules, work: Workspace, rows: RowList) -> Summary:
     """Fill the workspace's amounts and sums for a node's training rows."""
     for block in range(0, rows.size, WIDTH):
         inside = lanes_below(rows.size - block)
@@ -101,7 +102,7 @@ def _set_sum(record: Any, kind: int, start: int, stop: int, total: float) -> Non
 
 
 @inlined
-def _sum_classes(table: Table, work: Workspace, rows: Rows) -> int:
+def _sum_classes(table: Table, work: Workspace, rows: RowList) -> int:
     """Add up the weights of each class, whose rows are adjacent. Count the classes."""
     start = n_classes = 0
     while start < rows.size:
@@ -125,7 +126,7 @@ def _sum_classes(table: Table, work: Workspace, rows: Rows) -> int:
 
 @inlined
 def _sum_residuals(
-    table: Table, work: Workspace, rows: Rows, median: float
+    table: Table, work: Workspace, rows: RowList, median: float
 ) -> tuple[float, float]:
     """Add up the weighted residuals and their squares.
 

@@ -1,4 +1,4 @@
-"""The vector instructions that trees need beyond `sdsel.kernels.vectors`."""
+"""Instructions that go across a vector's lanes, or reach memory out of order."""
 
 from typing import Any
 
@@ -6,29 +6,15 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import alloca_once, do_boundscheck
-from numba.extending import intrinsic
 
-from sdsel.engines.forest.arrays import WIDTH
+from sdsel.kernels.vectors import instruction
 
 _INT = ir.IntType(32)
-_LANES = ir.VectorType(_INT, WIDTH)
-#: ``load(LANES, (0,), WIDTH)`` numbers the lanes.
-LANES = np.arange(WIDTH, dtype=np.int32)
-
-
-def _instruction(function: Any) -> Any:
-    return intrinsic(function)
 
 
 def _has_avx512(context: Any) -> bool:
+    """Ask numba, as the user may have it compile for less than this processor."""
     return "+avx512f" in context.codegen().magic_tuple()[2]
-
-
-def _call(builder: Any, name: str, *arguments: Any) -> Any:
-    """Call an x86 instruction that returns the type of its first argument."""
-    kind = ir.FunctionType(arguments[0].type, [each.type for each in arguments])
-    function = builder.module.declare_intrinsic(f"llvm.x86.avx512.{name}", fnty=kind)
-    return builder.call(function, arguments)
 
 
 def _element(context: Any, builder: Any, array: Any, index: Any) -> Any:
@@ -38,20 +24,20 @@ def _element(context: Any, builder: Any, array: Any, index: Any) -> Any:
     return builder.gep(array.data, [index])
 
 
-@_instruction
+@instruction
 def gather(typing: Any, array: Any, indices: Any) -> Any:
-    """Read ``array.flat[indices]``."""
-    vector = type(indices)(array.dtype, WIDTH)
+    """Read ``array.flat[indices]``, for 32-bit indices."""
+    vector = type(indices)(array.dtype, indices.width)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         source = context.make_array(array)(context, builder, values[0])
         result = context.get_value_type(vector)(None)
         # Reading the indices back from memory beats both extracting them, which LLVM
         # would do but for the atomic loads, and the processor's own gather.
-        spilled = alloca_once(builder, _LANES)
+        spilled = alloca_once(builder, values[1].type)
         builder.store(values[1], spilled)
         spilled = builder.bitcast(spilled, _INT.as_pointer())
-        for lane in map(_INT, range(WIDTH)):
+        for lane in map(_INT, range(indices.width)):
             index = builder.load_atomic(builder.gep(spilled, [lane]), "monotonic", 4)
             index = builder.zext(index, source.nitems.type)
             value = builder.load(_element(context, builder, source, index))
@@ -61,25 +47,29 @@ def gather(typing: Any, array: Any, indices: Any) -> Any:
     return vector(array, indices), emit
 
 
-@_instruction
+@instruction
 def compress(typing: Any, array: Any, start: Any, vector: Any, flags: Any) -> Any:
     """Write the flagged 32-bit integers from `start` on, and return where they end.
 
     Up to a whole vector is overwritten.
     """
+    width = vector.width
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         target = context.make_array(array)(context, builder, values[0])
         data, (end, lanes, chosen) = target.data, values[1:]
-        _element(context, builder, target, builder.add(end, end.type(WIDTH - 1)))
-        if _has_avx512(context):
-            packed = _call(builder, "mask.compress.v16i32", lanes, lanes, chosen)
-            address = builder.bitcast(builder.gep(data, [end]), _LANES.as_pointer())
+        _element(context, builder, target, builder.add(end, end.type(width - 1)))
+        if width == 16 and _has_avx512(context):
+            kind = ir.FunctionType(lanes.type, [lanes.type, lanes.type, chosen.type])
+            name = "llvm.x86.avx512.mask.compress.v16i32"
+            function = builder.module.declare_intrinsic(name, fnty=kind)
+            packed = builder.call(function, [lanes, lanes, chosen])
+            address = builder.bitcast(builder.gep(data, [end]), lanes.type.as_pointer())
             builder.store(packed, address, align=4)
-            count = builder.ctpop(builder.bitcast(chosen, ir.IntType(WIDTH)))
+            count = builder.ctpop(builder.bitcast(chosen, ir.IntType(width)))
             return builder.add(end, builder.zext(count, end.type))
         # LLVM's own fallback would branch on every flag.
-        for lane in map(_INT, range(WIDTH)):
+        for lane in map(_INT, range(width)):
             value = builder.extract_element(lanes, lane)
             builder.store(value, builder.gep(data, [end]))
             flag = builder.extract_element(chosen, lane)
@@ -89,7 +79,7 @@ def compress(typing: Any, array: Any, start: Any, vector: Any, flags: Any) -> An
     return types.int64(array, types.int64, vector, flags), emit
 
 
-@_instruction
+@instruction
 def prefetch(typing: Any, array: Any) -> Any:
     """Start to bring an array's first element into the cache, to be written."""
 
@@ -103,43 +93,14 @@ def prefetch(typing: Any, array: Any) -> Any:
     return types.none(array), emit
 
 
-def _shift(name: str) -> Any:
-    def shift(typing: Any, vector: Any, places: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            by = values[1]
-            if places != vector:
-                by = context.cast(builder, by, places, types.int32)
-                by = builder.insert_element(_LANES(None), by, _INT(0))
-                by = builder.shuffle_vector(by, by, _LANES(None))
-            return getattr(builder, name)(values[0], by)
-
-        return vector(vector, places), emit
-
-    return _instruction(shift)
-
-
-#: Shift 32-bit integers by a number of places, or by a vector of them. Zeros come in.
-shift_left, shift_right = _shift("shl"), _shift("lshr")
-
-
-@_instruction
-def to_float(typing: Any, vector: Any, like: Any) -> Any:
-    """Change integers to the type of another vector."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.sitofp(values[0], values[1].type)
-
-    return like(vector, like), emit
-
-
-@_instruction
+@instruction
 def suffix_sums(typing: Any, vector: Any) -> Any:
     """Add to each float all those after it."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        (sums,) = values
-        for step in (1, 2, 4, 8):
-            later = _LANES(list(range(step, step + WIDTH)))
+        (sums,), width = values, vector.width
+        for step in (2**power for power in range((width - 1).bit_length())):
+            later = ir.VectorType(_INT, width)(list(range(step, step + width)))
             moved = builder.shuffle_vector(sums, sums.type(None), later)
             sums = builder.fadd(sums, moved)
         return sums
@@ -147,21 +108,11 @@ def suffix_sums(typing: Any, vector: Any) -> Any:
     return vector(vector), emit
 
 
-@_instruction
-def first_lane(typing: Any, vector: Any) -> Any:
-    """Return the first element."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.extract_element(values[0], _INT(0))
-
-    return vector.dtype(vector), emit
-
-
-@_instruction
+@instruction
 def split_exponent(typing: Any, vector: Any) -> Any:
     """Write positive floats as ``m * 2**e`` with ``1 <= 2 * m**2 < 4``: return m, e."""
     floats = np.finfo(str(vector.dtype))
-    whole = ir.VectorType(ir.IntType(floats.bits), WIDTH)
+    whole = ir.VectorType(ir.IntType(floats.bits), vector.width)
     lowest = int(np.sqrt(floats.dtype.type(0.5)).view(f"i{floats.bits // 8}"))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
