@@ -11,7 +11,7 @@ from sdsel.kernels.compiled import inlined
 from sdsel.kernels.vectors import add_up, load, spread, store
 
 #: Every vector of coefficients is padded with zeros to a multiple of this length.
-LANES = 8
+WIDTH = 8
 
 
 class Inverse(NamedTuple):
@@ -26,31 +26,31 @@ class Inverse(NamedTuple):
 @inlined
 def dot(a: Array, b: Array, length: int) -> float:
     """Return the inner product of two padded vectors."""
-    total = spread(0.0, LANES)
-    for q in range(0, length, LANES):
-        total += load(a, (q,), LANES) * load(b, (q,), LANES)
+    total = spread(0.0, WIDTH)
+    for q in range(0, length, WIDTH):
+        total += load(a, (q,), WIDTH) * load(b, (q,), WIDTH)
     return float(add_up(total))
 
 
 @inlined
 def combine(out: Array, a: Array, factor: float, b: Array, length: int) -> None:
     """Set `out` to ``a + factor * b``."""
-    for q in range(0, length, LANES):
-        store(out, (q,), load(a, (q,), LANES) + factor * load(b, (q,), LANES))
+    for q in range(0, length, WIDTH):
+        store(out, (q,), load(a, (q,), WIDTH) + factor * load(b, (q,), WIDTH))
 
 
 @inlined
 def multiply(out: Array, a: Array, b: Array, length: int) -> None:
     """Set `out` to ``a * b``."""
-    for q in range(0, length, LANES):
-        store(out, (q,), load(a, (q,), LANES) * load(b, (q,), LANES))
+    for q in range(0, length, WIDTH):
+        store(out, (q,), load(a, (q,), WIDTH) * load(b, (q,), WIDTH))
 
 
 @inlined
 def clear(out: Array, length: int) -> None:
     """Set a vector and its padding to zero."""
-    for q in range(0, length, LANES):
-        store(out, (q,), spread(0.0, LANES))
+    for q in range(0, length, WIDTH):
+        store(out, (q,), spread(0.0, WIDTH))
 
 
 @inlined

@@ -71,8 +71,10 @@ def add_loss(design: Design, columns: Array, work: Workspace, hessian: Array) ->
             for j in range(len(columns)):
                 column = load(tile, (columns[j],), TILE)
                 work.gradient[j * n_scores + k] += add_up(residuals * column)
-        if now.first < len(columns):
-            _add_curvature(tile, columns, weights, probabilities, hessian, now.first)
+        if now.hessian_from < len(columns):
+            _add_curvature(
+                tile, columns, weights, probabilities, hessian, now.hessian_from
+            )
         if now.weak:
             of_any, of_own = _least_probabilities(probabilities, codes)
             now.least_of_any = min(now.least_of_any, of_any)

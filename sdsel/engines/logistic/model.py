@@ -19,7 +19,7 @@ from sdsel.engines.logistic.workspace import (
     INVERSE,
     SCORES,
     UNDETERMINED,
-    Candidates,
+    Fits,
     Parent,
     Workspace,
     allocate,
@@ -105,10 +105,10 @@ class LogisticModel:
             parent, added, removed = self._root, batch.table(), removed[:, :0]
 
         def run(part: slice) -> tuple[Array, Array]:
-            candidates = self._list_candidates(added[part], removed[part], goal)
+            fits = self._list_candidates(added[part], removed[part], goal)
             if not hopeless:
-                self._solve(parent, candidates, scheduler)
-            return finish(candidates.answers), candidates.outcomes
+                self._solve(parent, fits, scheduler)
+            return finish(fits.answers), fits.outcomes
 
         seconds = len(batch) * self._guess_seconds(parent, added.shape[1])
         most = count_blocks(_TASK_CELLS, self._n_rows * self._design.n_scores)
@@ -147,10 +147,10 @@ class LogisticModel:
             )
         return self._last, itself.outcomes[0]
 
-    def _list_candidates(self, added: Array, removed: Array, goal: int) -> Candidates:
+    def _list_candidates(self, added: Array, removed: Array, goal: int) -> Fits:
         design = self._design
         n_outputs = design.n_scores if goal == SCORES else 1
-        return Candidates(
+        return Fits(
             # With one type of array for every batch, the kernel compiles once.
             np.array(added, np.intp, order="C"),
             np.array(removed, np.intp, order="C"),
@@ -159,10 +159,8 @@ class LogisticModel:
             np.full(len(added), UNDETERMINED, np.int8),
         )
 
-    def _solve(
-        self, parent: Parent, candidates: Candidates, scheduler: Scheduler
-    ) -> Workspace:
-        work = allocate(self._design, parent, candidates.added.shape[1])
-        while not fit_candidates(self._design, parent, candidates, work):
+    def _solve(self, parent: Parent, fits: Fits, scheduler: Scheduler) -> Workspace:
+        work = allocate(self._design, parent, fits.added.shape[1])
+        while not fit_candidates(self._design, parent, fits, work):
             scheduler.budget.check()
         return work

@@ -6,6 +6,19 @@ too little to change the answer.
 
 The method is BFGS, begun with the parent's Hessian. Where that gains too little for
 what a Hessian costs, the candidate computes its own, as in Newton's method.
+
+Each turn of the kernel's loop makes one pass over the rows, and takes one way from it::
+
+    pass ─┬─ the last step went too far ─────────► shorten it
+          ├─ the inverse is no longer positive ──► ask the next pass for a Hessian
+          └─ step ─┬─ slow, or near but in doubt ► ask the next pass for a Hessian
+                   ├─ far from the optimum ──────► go on
+                   └─ near, so predict ─┬────────► go on, if a class could still change
+                                        └────────► CONVERGED
+
+A candidate is UNDETERMINED as soon as its data show no optimum, and STALLED if a
+Hessian is too dear or does not help. If it began at its parent's coefficients, it then
+gets one more try from zero.
 """
 
 import math
@@ -25,7 +38,7 @@ from sdsel.engines.logistic.workspace import (
     SCORES,
     STALLED,
     UNDETERMINED,
-    Candidates,
+    Fits,
     Parent,
     Workspace,
     hessian_fits,
@@ -49,66 +62,80 @@ _SATURATED = 1e-6
 
 
 @kernel
-def fit_candidates(
-    design: Design, parent: Parent, candidates: Candidates, work: Workspace
-) -> bool:
+def fit_candidates(design: Design, parent: Parent, fits: Fits, work: Workspace) -> bool:
     """Go on fitting the candidates for a while, and tell whether all are done."""
-    now, goal, seconds = work.progress[0], candidates.goal, 0.0
-    while now.candidate < len(candidates.outcomes) and seconds < _PAUSE:
-        c = now.candidate
-        if now.passes == 0:
-            list_columns(design, parent, candidates.added[c], work)
+    now, seconds = work.progress[0], 0.0
+    while now.candidate < len(fits.outcomes) and seconds < _PAUSE:
+        c, is_new = now.candidate, now.passes == 0
+        if is_new:
+            list_columns(design, parent, fits.added[c], work)
             inherit(design, parent, work)
-            remove_columns(design, candidates.removed[c], work)
-            now.tolerance = max(_ROUGH / now.reach * (goal == CLASSES), _TOLERANCE)
+            remove_columns(design, fits.removed[c], work)
+            rough = _ROUGH / now.reach if fits.goal == CLASSES else 0.0
+            now.tolerance = max(rough, _TOLERANCE)
         seconds += pass_seconds(design, now.n_columns)
-        seconds += hessian_seconds(design, now.n_columns, now.first)
-        outcome = STALLED
-        if now.passes or goal == INVERSE or not _is_too_large(design, work):
-            differentiate(design, work)
-            outcome = _advance(design, goal, work)
-            if now.warm and outcome in (UNDETERMINED, STALLED):
-                outcome = _start_from_zero(design, goal, work)
-        if outcome == CONVERGED and not _answer(
-            design, goal, work, candidates.answers[c]
-        ):
-            outcome = RUNNING
+        seconds += hessian_seconds(design, now.n_columns, now.hessian_from)
+        if is_new and fits.goal != INVERSE and _is_too_large(design, work):
+            outcome = STALLED
+        else:
+            outcome = _turn(design, fits.goal, work, fits.answers[c])
         if outcome != RUNNING:
-            candidates.outcomes[c] = outcome
+            fits.outcomes[c] = outcome
             now.candidate, now.passes = c + 1, 0
-    return bool(now.candidate == len(candidates.outcomes))
+    return bool(now.candidate == len(fits.outcomes))
+
+
+@inlined
+def _turn(design: Design, goal: int, work: Workspace, answer: Array) -> int:
+    """Make a pass, move the coefficients, and say how the candidate stands."""
+    differentiate(design, work)
+    outcome = _advance(design, goal, work)
+    if work.progress[0].warm and outcome in (UNDETERMINED, STALLED):
+        return _start_from_zero(design, goal, work)
+    if outcome == CONVERGED and not _answer(design, goal, work, answer):
+        return RUNNING
+    return outcome
 
 
 @inlined
 def _advance(design: Design, goal: int, work: Workspace) -> int:
-    """Move the coefficients after a pass, and decide what comes next."""
+    """Choose between shortening the last step, a new Hessian and a new step."""
     now = work.progress[0]
-    size, fresh = now.n_columns * design.n_scores, now.first == 0
+    fresh = now.hessian_from == 0  # whether this pass computed the whole Hessian
     if now.passes == _MOST_PASSES:
         return STALLED
     if now.unpenalised and now.least_of_own > 0.5 + _SATURATED:
         return UNDETERMINED  # the classes are separated
-    if now.step_length and backtrack(work, size):
+    if now.step_length and backtrack(work, now.n_columns * design.n_scores):
         return RUNNING
     previous = now.decrement if now.step_length else 0.0
     if not find_step(design, work):
         now.step_length = 0.0
         return STALLED if fresh else _ask_for_hessian(design, goal, work)
+    return _step(design, goal, work, previous, fresh)
 
+
+@inlined
+def _step(
+    design: Design, goal: int, work: Workspace, previous: float, fresh: bool
+) -> int:
+    """Take the step that was found. `previous` is the decrement before the last."""
+    now = work.progress[0]
     now.error = _estimate_error(work, previous)
-    converged = now.error < now.tolerance
+    near = now.error < now.tolerance
     # Only a Hessian from here shows whether some rows are being separated.
-    unsure = now.weak and (now.diagonal or now.least_of_any < _SATURATED)
-    testable = fresh or (converged and not unsure)
+    may_separate = now.weak and (now.diagonal or now.least_of_any < _SATURATED)
+    in_doubt = may_separate and not fresh
+    testable = fresh or (near and not in_doubt)
     if now.weak and testable and not _is_determined(design, work):
         return UNDETERMINED
-    if converged and fresh and goal == INVERSE:
+    if near and fresh and goal == INVERSE:
         return CONVERGED  # with no last step, as the Hessian is that of this very point
     now.step_length, now.backtracks = 1.0, 0
-    combine(work.coefs, work.coefs, -1.0, work.step, size)
-    if converged and (fresh or not (unsure or goal == INVERSE)):
+    combine(work.coefs, work.coefs, -1.0, work.step, now.n_columns * design.n_scores)
+    if near and not in_doubt and goal != INVERSE:
         return CONVERGED
-    if converged or _is_slow(design, work, previous):
+    if near or _is_slow(design, work, previous):
         return _ask_for_hessian(design, goal, work)
     return RUNNING
 
@@ -146,7 +173,7 @@ def _is_slow(design: Design, work: Workspace, previous: float) -> bool:
     It must also cost little beside the passes since the last, as the rate may improve.
     """
     now = work.progress[0]
-    n_updates: int = (now.stop - now.updates) // 2
+    n_updates: int = (now.end_term - now.first_update) // 2
     if n_updates == 0 or now.decrement < now.tolerance:
         return n_updates >= MOST_UPDATES
     gain = max(math.log(previous / now.decrement), 1e-3)
@@ -159,7 +186,7 @@ def _is_slow(design: Design, work: Workspace, previous: float) -> bool:
 def _ask_for_hessian(design: Design, goal: int, work: Workspace) -> int:
     """Have the next pass compute a Hessian, whose terms replace all others."""
     now = work.progress[0]
-    now.first, now.start, now.diagonal = 0, work.n_inherited, False
+    now.hessian_from, now.first_term, now.diagonal = 0, work.n_inherited, False
     affordable = goal == INVERSE or hessian_fits(design, now.n_columns, 0, _AFFORDABLE)
     return RUNNING if affordable else STALLED
 
@@ -188,7 +215,7 @@ def _is_determined(design: Design, work: Workspace) -> bool:
         mix = work.free[q] * math.cos(q % n_scores)
         row[q] = mix * design.probe[work.columns[q // n_scores]]
     clear(image, size)
-    add_terms(work.inverse, now.start, now.updates, row, image)
+    add_terms(work.inverse, now.first_term, now.first_update, row, image)
     from_ridge = RIDGE * design.total_weight * dot(image, image, size)
     return bool(from_ridge <= 0.01 * dot(row, image, size))
 

@@ -37,9 +37,9 @@ def inherit(design: Design, parent: Parent, work: Workspace) -> None:
     now = work.progress[0]
     n_known, size = work.n_inherited // design.n_scores, now.n_columns * design.n_scores
     now.diagonal = not hessian_fits(design, now.n_columns, n_known, _CHEAP)
-    now.first = now.n_columns if now.diagonal else n_known
-    now.start = work.n_inherited if now.diagonal else 0
-    now.updates = now.stop = work.n_inherited
+    now.hessian_from = now.n_columns if now.diagonal else n_known
+    now.first_term = work.n_inherited if now.diagonal else 0
+    now.first_update = now.end_term = work.n_inherited
     now.step_length, now.scale = 0.0, 1.0
     clear(work.coefs, size)
     clear(work.free, size)
@@ -62,7 +62,7 @@ def remove_columns(design: Design, removed: Array, work: Workspace) -> None:
                 work.free[q] = 0.0
                 if work.n_inherited:
                     pin_coefficient(
-                        work.inverse, now.stop, q, work.coefs, size, work.spare
+                        work.inverse, now.end_term, q, work.coefs, size, work.spare
                     )
-                    now.updates = now.stop = now.stop + 1
+                    now.first_update = now.end_term = now.end_term + 1
     multiply(work.coefs, work.coefs, work.free, size)

@@ -21,13 +21,13 @@ def differentiate(design: Design, work: Workspace) -> None:
     """Compute the gradient, and any rows of the Hessian in place of their terms."""
     now, n_scores = work.progress[0], design.n_scores
     columns, size = work.columns[: now.n_columns], now.n_columns * n_scores
-    hessian = work.inverse.vectors[now.start :]
-    for q in range(now.first * n_scores, size):
+    hessian = work.inverse.vectors[now.first_term :]
+    for q in range(now.hessian_from * n_scores, size):
         clear(hessian[q], q + n_scores - q % n_scores)
     clear(work.gradient, size)
     add_loss(design, columns, work, hessian)
     add_penalty(design, columns, work.coefs, work.gradient)
-    complete_hessian(design, columns, hessian, now.first)
+    complete_hessian(design, columns, hessian, now.hessian_from)
     multiply(work.gradient, work.gradient, work.free, size)
     now.passes += 1
 
@@ -55,19 +55,19 @@ def find_step(design: Design, work: Workspace) -> bool:
     """Bring the inverse up to date and apply it. Tell whether it is still positive."""
     now, inverse = work.progress[0], work.inverse
     size = now.n_columns * design.n_scores
-    positive, new_rows = True, now.first < now.n_columns
+    positive, new_rows = True, now.hessian_from < now.n_columns
     if new_rows:
-        for q in range(now.first * design.n_scores, size):
-            term = now.start + q
-            pivot = add_coefficient(inverse, now.start, term, q, work.spare)
+        for q in range(now.hessian_from * design.n_scores, size):
+            term = now.first_term + q
+            pivot = add_coefficient(inverse, now.first_term, term, q, work.spare)
             positive &= pivot > 0 or not work.free[q]
             inverse.factors[term] = 1 / pivot if pivot > 0 and work.free[q] else 0.0
-        now.updates = now.stop = now.start + size
-        now.first = now.n_columns
+        now.first_update = now.end_term = now.first_term + size
+        now.hessian_from = now.n_columns
     clear(work.spare, size)
     if now.diagonal:
         _apply_diagonal(design, work)
-    add_terms(inverse, now.start, now.stop, work.gradient, work.spare)
+    add_terms(inverse, now.first_term, now.end_term, work.gradient, work.spare)
     if now.step_length and not new_rows:
         _update_bfgs(work, size)
     multiply(work.step, work.spare, work.free, size)
@@ -103,20 +103,20 @@ def _update_bfgs(work: Workspace, size: int) -> None:
     yu = dot(work.gradient, work.spare, size) - 2 * after + before
     if sy <= 1e-8 * now.step_length * before or yu <= 0:
         return  # the change is lost in rounding
-    if now.stop + 2 > len(inverse.factors):
+    if now.end_term + 2 > len(inverse.factors):
         return
-    if now.diagonal and (sy > yu or now.stop == now.updates):
+    if now.diagonal and (sy > yu or now.end_term == now.first_update):
         # A guessed diagonal has the wrong scale, and BFGS is slow to enlarge it.
         _rescale(work, sy / yu, size)
         yu = sy
-    u, mix = inverse.vectors[now.stop], inverse.vectors[now.stop + 1]
+    u, mix = inverse.vectors[now.end_term], inverse.vectors[now.end_term + 1]
     combine(u, work.spare, -1.0, work.step, size)
     combine(mix, u, now.step_length * (sy + yu) / sy, work.step, size)
-    inverse.factors[now.stop] = -1 / (sy + yu)
-    inverse.factors[now.stop + 1] = 1 / (sy + yu)
-    inverse.lengths[now.stop] = inverse.lengths[now.stop + 1] = size
-    add_terms(inverse, now.stop, now.stop + 2, work.gradient, work.spare)
-    now.stop += 2
+    inverse.factors[now.end_term] = -1 / (sy + yu)
+    inverse.factors[now.end_term + 1] = 1 / (sy + yu)
+    inverse.lengths[now.end_term] = inverse.lengths[now.end_term + 1] = size
+    add_terms(inverse, now.end_term, now.end_term + 2, work.gradient, work.spare)
+    now.end_term += 2
 
 
 @inlined
@@ -124,7 +124,7 @@ def _rescale(work: Workspace, factor: float, size: int) -> None:
     """Multiply the inverse, and with it the vectors that it has produced."""
     now = work.progress[0]
     now.scale *= factor
-    for term in range(now.start, now.stop):
+    for term in range(now.first_term, now.end_term):
         work.inverse.factors[term] *= factor
     combine(work.spare, work.spare, factor - 1, work.spare, size)
     combine(work.step, work.step, factor - 1, work.step, size)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.limits import MEMORY_BUDGET, aligned, count_blocks
+from sdsel.core.limits import MEMORY_BUDGET, aligned, count_blocks, record
 from sdsel.core.types import Array
 from sdsel.engines.logistic.design import TILE, Design
-from sdsel.engines.logistic.inverse import LANES, Inverse
+from sdsel.engines.logistic.inverse import WIDTH, Inverse
 from sdsel.kernels.compiled import inlined
 
 #: What is wanted of a subset: its scores, its classes, or its inverse Hessian.
@@ -24,40 +24,40 @@ _LONGEST_HESSIAN = 0.6
 #: Roughly the seconds of one operation on a column of a tile.
 _OPERATION = 1.5e-9
 
-#: How far the work has got, so that a kernel can pause between two passes.
-_PROGRESS = np.dtype(
-    [
-        ("candidate", np.intp),
-        ("n_columns", np.intp),
-        # The terms of the inverse that are in use, and where those of BFGS begin.
-        ("start", np.intp),
-        ("updates", np.intp),
-        ("stop", np.intp),
-        # The column from which the next pass computes the Hessian.
-        ("first", np.intp),
-        ("passes", np.intp),
-        ("backtracks", np.intp),
-        # Whether the coefficients started anywhere but at zero.
-        ("warm", bool),
-        # The share of the full step that was taken, and the decrement before it.
-        ("step_length", float),
-        ("decrement", float),
-        # The decrement that is left, the one that will do, and how far a unit of it
-        # can move a validation row's score.
-        ("error", float),
-        ("tolerance", float),
-        ("reach", float),
-        # The least probability that a training row gives to any class, and to its own.
-        ("least_of_any", float),
-        ("least_of_own", float),
-        # Whether some column's penalty is weak, and whether no column has one at all.
-        ("weak", bool),
-        ("unpenalised", bool),
-        # Whether the inverse began as a guessed diagonal, and that guess's scale.
-        ("diagonal", bool),
-        ("scale", float),
-    ],
-    align=True,
+#: All that a kernel needs to go on after a pause. `solver.py` draws the course.
+_PROGRESS = record(
+    # The candidate in hand, as `start.py` finds it: whether some column's penalty is
+    # weak, whether none has any, and how far a unit of decrement can move a score.
+    candidate=np.intp,
+    n_columns=np.intp,
+    weak=bool,
+    unpenalised=bool,
+    reach=float,
+    # Whether its coefficients started anywhere but at zero.
+    warm=bool,
+    # The passes so far, and the least probability that a training row gave in the last
+    # one to any class, and to its own.
+    passes=np.intp,
+    least_of_any=float,
+    least_of_own=float,
+    # The next pass computes the Hessian from this column on: all of it at 0, and none
+    # at `n_columns`.
+    hessian_from=np.intp,
+    # The terms of the inverse that are in use, and where those of BFGS begin.
+    first_term=np.intp,
+    first_update=np.intp,
+    end_term=np.intp,
+    # Whether they correct a guessed diagonal, and that guess's scale.
+    diagonal=bool,
+    scale=float,
+    # The last step: the share of it that stands (0 if there is none to judge), how
+    # often it was shortened, and the decrement before it.
+    step_length=float,
+    backtracks=np.intp,
+    decrement=float,
+    # The decrement that is left after that step, and the one that will do.
+    error=float,
+    tolerance=float,
 )
 
 
@@ -71,7 +71,7 @@ class Parent(NamedTuple):
     factors: Array = np.empty(0)
 
 
-class Candidates(NamedTuple):
+class Fits(NamedTuple):
     """Rows of features to add to the parent and to remove, and room for the results."""
 
     added: Array
@@ -106,7 +106,7 @@ def allocate(design: Design, parent: Parent, n_added: int) -> Workspace:
     n_columns, n_inherited = len(parent.columns) + n_added, len(parent.factors)
     size = n_columns * design.n_scores
     n_terms = n_inherited + min(size, _MOST_COEFFICIENTS) + 2 * MOST_UPDATES
-    rows = aligned((5 + n_terms, count_blocks(size, LANES) * LANES), np.float64)
+    rows = aligned((5 + n_terms, count_blocks(size, WIDTH) * WIDTH), np.float64)
     inverse = Inverse(rows[5:], np.empty(n_terms), np.arange(1, n_terms + 1))
     inverse.vectors[:n_inherited, : parent.vectors.shape[1]] = parent.vectors
     inverse.factors[:n_inherited] = parent.factors
