@@ -15,7 +15,7 @@ from sdsel.core.batches import Additions, GroupRemovals, Removals, Subsets
 from sdsel.core.scheduler import Scheduler
 from sdsel.core.threads import Threads
 from sdsel.engines.engine import Status
-from sdsel.engines.linear import arrays
+from sdsel.engines.linear import arrays, pseudo_inverse
 from sdsel.engines.linear.equal_rows import hash_cells, tie_equal_rows
 from sdsel.engines.linear.factorise import plan_removals, plan_subsets
 from sdsel.engines.linear.pseudo_inverse import Neighbourhood, PseudoInverse
@@ -134,7 +134,9 @@ def fenced(plan):
     fences = [room[len(room) // 2 :].view(np.uint8) for room in rooms]
     for fence in fences:
         fence.fill(0xAB)
-    return arrays.Plan(*(room[: len(room) // 2] for room in rooms), *plan[3:]), fences
+    return arrays.TermPlan(
+        *(room[: len(room) // 2] for room in rooms), *plan[3:]
+    ), fences
 
 
 @pytest.mark.parametrize("model", [LDA(), QDA(), GaussianNB()], ids=repr)
@@ -152,11 +154,11 @@ def test_a_full_plan_stays_within_its_arrays(model, size, monkeypatch):
         arrays.Factor.allocate(ours, size, 1, 0),
         arrays.Condition.allocate(40, 0),
     )
-    least, roomy = (arrays.Plan.allocate(factor, n * size) for n in (1, 30))
+    least, roomy = (arrays.TermPlan.allocate(factor, n * size) for n in (1, 30))
     for tight in (
         roomy._replace(weights=least.weights),
         least._replace(weights=roomy.weights),
-        arrays.Plan.allocate(factor, 2 * size),
+        arrays.TermPlan.allocate(factor, 2 * size),
     ):
         (plan, fences), first = fenced(tight), 0
         while first < len(table):
@@ -208,6 +210,14 @@ def test_equal_rows_take_the_outputs_of_the_first(n_rows, levels, seed):
     for ours, rest in zip(outputs, (X[:, [1, 2]], X[:, [0, 2, 3]]), strict=True):
         firsts = (rest[:, None] == rest).all(axis=2).argmax(axis=1)
         assert_array_equal(ours, [firsts, firsts])
+
+
+def test_the_partial_fractions_are_good_to_ten_digits_outside_the_gap():
+    poles, weights = pseudo_inverse._partial_fractions()
+    gap = pseudo_inverse._GAP
+    x = np.r_[1 - np.geomspace(gap, 1, 3000), 1 + np.geomspace(gap, 1e8, 3000)]
+    f = (weights / (x[:, None] - poles)).real.sum(axis=1)
+    assert abs(f * np.maximum(x, 1) - (x > 1)).max() < 1e-10
 
 
 @pytest.mark.parametrize("model", [LDA(), GaussianNB(), LinearRegression()], ids=repr)

@@ -31,8 +31,8 @@ MOST_INFLATION = 1e7
 #: A step adds a column's term, checks that a skipped column has none, takes a term
 #: away, or reports a subset.
 ADD, SKIP, REMOVE, REPORT = range(4)
-#: The item is a column or a subset. For each covariance, `Plan.weights` holds from the
-#: offset on the column's own weight, and those of the depths from first to stop.
+#: The item is a column or a subset. For each covariance, `TermPlan.weights` holds from
+#: the offset on the column's own weight, and those of the depths from first to stop.
 #: The base is the depth before anything was taken away.
 _FIELDS = "kind", "depth", "base", "item", "first", "stop", "offset"
 STEP = np.dtype([(name, "i8") for name in _FIELDS])
@@ -124,7 +124,7 @@ class Factor(NamedTuple):
         )
 
 
-class Plan(NamedTuple):
+class TermPlan(NamedTuple):
     """The steps that take a chunk of rows through some subsets."""
 
     steps: Array

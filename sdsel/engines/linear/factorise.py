@@ -19,7 +19,7 @@ from sdsel.engines.linear.arrays import (
     WIDTH,
     Condition,
     Factor,
-    Plan,
+    TermPlan,
 )
 from sdsel.kernels.compiled import inlined, kernel
 from sdsel.kernels.vectors import (
@@ -47,10 +47,10 @@ def plan_subsets(
     ridges: Array,
     first: int,
     factor: Factor,
-    plan: Plan,
+    plan: TermPlan,
     condition: Condition,
 ) -> int:
-    """Plan the rows of a padded table from `first` on, each with its ridge.
+    """TermPlan the rows of a padded table from `first` on, each with its ridge.
 
     Stop when the plan is full, and return the first row that it lacks.
     """
@@ -81,7 +81,7 @@ def plan_subsets(
 
 @kernel
 def plan_removals(
-    positions: Array, factor: Factor, plan: Plan, condition: Condition
+    positions: Array, factor: Factor, plan: TermPlan, condition: Condition
 ) -> None:
     """Go on from the plan of one subset, to that subset less each row of `positions`.
 
@@ -122,7 +122,7 @@ def combine(
 
 
 @inlined
-def _add_column(factor: Factor, depth: int, ridge: float, plan: Plan) -> float:
+def _add_column(factor: Factor, depth: int, ridge: float, plan: TermPlan) -> float:
     """Add a row to each covariance's factor. Return 1, or a failing pivot's share."""
     model, column = factor.model, np.uintp(factor.columns[depth])
     n_coupled = min(depth, factor.inverse.shape[2])
@@ -232,7 +232,7 @@ def _frees_a_skipped_column(factor: Factor, removed: Array) -> bool:
 
 @inlined
 def _remove_column(
-    factor: Factor, position: int, first: int, depth: int, plan: Plan
+    factor: Factor, position: int, first: int, depth: int, plan: TermPlan
 ) -> None:
     """Take away the direction that only this column adds to those that remain.
 
@@ -274,7 +274,7 @@ def _dot(a: Array, b: Array) -> float:
 
 @inlined
 def _add_step(
-    factor: Factor, plan: Plan, kind: int, depth: int, position: int, first: int
+    factor: Factor, plan: TermPlan, kind: int, depth: int, position: int, first: int
 ) -> None:
     """Close the step whose weights have been written, with its term for each output."""
     model, targets, grams = factor.model, factor.targets, factor.grams
@@ -305,7 +305,12 @@ def _add_step(
 
 @inlined
 def _report(
-    factor: Factor, depth: int, size: int, plan: Plan, condition: Condition, index: int
+    factor: Factor,
+    depth: int,
+    size: int,
+    plan: TermPlan,
+    condition: Condition,
+    index: int,
 ) -> None:
     """Report the outputs at `depth`, with the condition of `size` columns."""
     step = plan.steps[plan.used[0]]

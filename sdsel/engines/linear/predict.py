@@ -8,7 +8,16 @@ import numpy as np
 
 from sdsel.core.limits import aligned
 from sdsel.core.types import Array
-from sdsel.engines.linear.arrays import LANES, REMOVE, REPORT, SKIP, WIDTH, Model, Plan
+from sdsel.engines.linear.arrays import (
+    LANES,
+    REMOVE,
+    REPORT,
+    SKIP,
+    STEP,
+    WIDTH,
+    Model,
+    TermPlan,
+)
 from sdsel.engines.linear.factorise import SINGULAR, combine
 from sdsel.engines.linear.request import COUNTS, LABELS, OUTPUTS, Request
 from sdsel.kernels.compiled import inlined, kernel
@@ -46,22 +55,16 @@ class _Workspace(NamedTuple):
 
 
 def predict(
-    model: Model, plan: Plan, request: Request, values: Array, inflation: Array
+    model: Model, plan: TermPlan, request: Request, values: Array, inflation: Array
 ) -> None:
     """Run a plan on all rows, on as many threads as help, and add to `values`."""
-    response, _, scheduler, chunks, n_rows, codes = request
+    response, _, scheduler, chunks, n_rows, _ = request
     n_outputs, adding = len(model.intercepts), Lock()
     block = min(n_outputs, _OUTPUT_BLOCK)
-    n_covariances = min(block, len(model.variances))
-    kept = len(values) if block < n_outputs else 1
 
     def run(part: slice) -> None:
         own = np.zeros_like(values) if response == COUNTS else values
-        out = own.view(np.int64), own.view(np.float64), inflation
-        whitened = aligned((n_covariances, plan.deepest, WIDTH), np.float64)
-        sums = aligned((plan.deepest + 1, block, WIDTH), np.float64)
-        best = np.empty((kept, WIDTH)), np.empty((kept, WIDTH), np.intp)
-        work = _Workspace(response, chunks, n_rows, codes, *out, whitened, sums, *best)
+        work = _allocate(model, request, own, inflation, plan.deepest, block)
         _run(model, plan, part.start, part.stop, work)
         if response == COUNTS:
             with adding:
@@ -72,8 +75,45 @@ def predict(
     scheduler.map(run, scheduler.divide(len(chunks), seconds), seconds)
 
 
+def report(
+    model: Model, outputs: Array, subsets: Array, request: Request, values: Array
+) -> None:
+    """Set some subsets' `values` from outputs that no plan made."""
+    padded = np.zeros((*outputs.shape[:2], len(request.rows) * WIDTH))
+    padded[..., : request.n_rows] = outputs
+    steps = np.zeros(len(subsets), STEP)
+    steps["item"], values[subsets] = subsets, 0
+    work = _allocate(model, request, values, np.empty(0), 0, outputs.shape[1])
+    _report_given(model, steps, padded, work)
+
+
+def _allocate(
+    model: Model, request: Request, values: Array, inflation: Array, depth: int, n: int
+) -> _Workspace:
+    """Make room for `n` outputs at a time."""
+    response, _, _, chunks, n_rows, codes = request
+    out = values.view(np.int64), values.view(np.float64), inflation
+    whitened = aligned((min(n, len(model.variances)), depth, WIDTH), np.float64)
+    sums = aligned((depth + 1, n, WIDTH), np.float64)
+    kept = len(values) if n < len(model.intercepts) else 1
+    best = np.empty((kept, WIDTH)), np.empty((kept, WIDTH), np.intp)
+    return _Workspace(response, chunks, n_rows, codes, *out, whitened, sums, *best)
+
+
 @kernel
-def _run(model: Model, plan: Plan, first: int, last: int, work: _Workspace) -> None:
+def _report_given(model: Model, steps: Array, outputs: Array, work: _Workspace) -> None:
+    n = outputs.shape[1]
+    for index, step in enumerate(steps):
+        for chunk in range(len(work.chunks)):
+            for k in range(n):
+                store(
+                    work.sums, (0, k), load(outputs, (index, k, chunk * WIDTH), WIDTH)
+                )
+            _report(model, step, chunk, 0, n, work)
+
+
+@kernel
+def _run(model: Model, plan: TermPlan, first: int, last: int, work: _Workspace) -> None:
     """Take some chunks of rows through every step.
 
     The sums at a depth stand while every skipped column before it was a combination
@@ -93,15 +133,19 @@ def _run(model: Model, plan: Plan, first: int, last: int, work: _Workspace) -> N
                         spoilt_from = step.depth if lost & bits(real) else _NOWHERE
                 elif step.depth > spoilt_from:
                     work.inflation[step.item] = np.inf
-                elif work.response in (COUNTS, LABELS):
-                    _classify(model, step, chunk, low, n, work)
                 else:
-                    _write(step, chunk, low, n, work)
+                    _report(model, step, chunk, low, n, work)
 
 
 @inlined
 def _take_step(
-    model: Model, plan: Plan, index: int, chunk: int, low: int, n: int, work: _Workspace
+    model: Model,
+    plan: TermPlan,
+    index: int,
+    chunk: int,
+    low: int,
+    n: int,
+    work: _Workspace,
 ) -> int:
     """Make the next depth's sums of `n` outputs. Return a bit for each spoilt row."""
     step, whitened, lost = plan.steps[index], work.whitened, 0
@@ -164,10 +208,14 @@ def _classify(
 
 
 @inlined
-def _write(step: Any, chunk: int, low: int, n: int, work: _Workspace) -> None:
-    """Record a response that is made of the outputs themselves."""
+def _report(
+    model: Model, step: Any, chunk: int, low: int, n: int, work: _Workspace
+) -> None:
+    """Record the response that a subset's outputs come to."""
     sums, subset, depth, row = work.sums, step.item, step.depth, chunk * WIDTH
-    if work.response == OUTPUTS:
+    if work.response in (COUNTS, LABELS):
+        _classify(model, step, chunk, low, n, work)
+    elif work.response == OUTPUTS:
         for k in range(n):
             store(work.floats, (subset, low + k, row), load(sums, (depth, k), WIDTH))
     else:

@@ -18,6 +18,8 @@ from sdsel.core.types import Array
 _GAP = 2e-5
 #: Rounding could put an eigenvalue this near to the cut-off on either side of it.
 _UNDECIDED = 1e-6
+#: The step and the number of the widths in `_partial_fractions`, which derives both.
+_STEP, _N_WIDTHS = 0.2, 74
 
 
 class Solutions(NamedTuple):
@@ -137,7 +139,10 @@ class Neighbourhood:
 class _Pivots(NamedTuple):
     """The pivot that each changed column has when a number is taken off the diagonal.
 
-    Its roots are the subset's eigenvalues, which interlace with the parent's.
+    For a number ``s``, let ``S`` be the sum of ``squares / (eigenvalues - s)``. An
+    added column's pivot is its Schur complement, ``outside - s * (1 + S)``. A removed
+    one has ``-S``, where ``S`` is its entry on the diagonal of the parent's inverse.
+    The roots are the subset's eigenvalues, which interlace with the parent's.
     """
 
     eigenvalues: Array
@@ -151,7 +156,11 @@ class _Pivots(NamedTuple):
         return self._finish(shifts, _product(self.squares, inverses.T))
 
     def count_above(self, shifts: Array) -> Array:
-        """Count each subset's eigenvalues above a number of its own."""
+        """Count each subset's eigenvalues above a number of its own.
+
+        Elimination keeps the count of positive eigenvalues (Sylvester's law of
+        inertia), so it is the parent's count, changed by the sign of the pivot.
+        """
         gaps = self.eigenvalues - shifts[:, None]
         with np.errstate(all="ignore"):
             sums = (self.squares / gaps).sum(axis=1, keepdims=True)
@@ -165,7 +174,7 @@ class _Pivots(NamedTuple):
             low = np.maximum(self.eigenvalues[1], high * 1e-32)
         else:
             high = high + self.outside + self.squares.sum(axis=1)
-        for _ in range(14):
+        for _ in range(14):  # narrows a ratio of 1e32 to half a percent
             middle = np.sqrt(low) * np.sqrt(high)
             above = self.count_above(middle) > 0
             low, high = np.where(above, middle, low), np.where(above, high, middle)
@@ -181,16 +190,26 @@ class _Pivots(NamedTuple):
 def _partial_fractions() -> tuple[Array, Array]:
     """Return the poles and weights of ``f`` for a cut-off of 1. Take the real part.
 
-    Let ``B`` be the product of ``(x - b) / (1 - b * x)`` over some ``b`` from 0 to 1
-    that crowd towards 1. It is tiny below 1 and vast above, so ``B / (B + 1)`` is a
-    step. Its poles are where the phase of ``B`` on the unit circle is an odd multiple
-    of pi, and each weighs the reciprocal of that phase's slope.
+    Put ``t = (1 - x) / (1 + x)``, which is positive just below the cut-off, and let
+    ``B`` be the product of ``(w - t) / (w + t)`` over some *widths* ``w`` in (0, 1].
+    Then ``B(-t) = 1 / B(t)``. So if ``B`` is tiny for positive ``t``, ``B / (B + 1)``
+    is a step from 0 to 1, and ``f`` is that step over ``x``.
+
+    A factor is ``tanh(u / 2)``, where ``u = log(w / t)``, and the logarithm of its size
+    has the integral ``-pi**2 / 2``. So widths whose logarithms are ``h`` apart make
+    ``|B|`` about ``exp(-pi**2 / 2 / h)``, which is 2e-11 for ``h = 0.2``. They must
+    reach ten times nearer to 0 than the least ``t``, ``_GAP / 2``, and that takes 74.
+
+    The poles are where ``B = -1``. On the unit circle of ``x``, ``|B| = 1``, so they
+    are where its phase is an odd multiple of pi. Each weighs the reciprocal of the
+    phase's slope, and twice that to stand for its conjugate too.
     """
-    # These are (1 - b) / (1 + b). Twice b = 0 makes f exactly 0 at 0.
-    widths = np.append(1 / np.cosh(0.2 * (np.arange(74) + 0.5)), [1, 1])
+    # The secant crowds the widths towards 1, to make up for there being none beyond.
+    # Two widths of 1 make f exactly 0 at 0.
+    widths = np.append(1 / np.cosh(_STEP * (np.arange(_N_WIDTHS) + 0.5)), [1, 1])
     phases = np.pi * np.arange(1, len(widths), 2)
     tangents = np.ones(len(phases))  # of half each pole's angle
-    for step in 0.5 ** np.arange(-4, 56):
+    for step in 0.5 ** np.arange(-4, 56):  # bisect their logarithms
         reached = 2 * np.arctan(tangents[:, None] / widths).sum(axis=1) > phases
         tangents *= np.exp(np.where(reached, -step, step))
     squares = tangents[:, None] ** 2

@@ -7,7 +7,13 @@ import numpy as np
 from sdsel.core.batches import Batch
 from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array
-from sdsel.engines.linear.arrays import MOST_INFLATION, Condition, Factor, Model, Plan
+from sdsel.engines.linear.arrays import (
+    MOST_INFLATION,
+    Condition,
+    Factor,
+    Model,
+    TermPlan,
+)
 from sdsel.engines.linear.request import LABELS, SQUARES, Request
 
 
@@ -20,7 +26,7 @@ def solve(
     table, (count, size), start = np.ascontiguousarray(table), table.shape, 0
     values, condition = request.allocate(count), Condition.allocate(count, n_grams)
     factor = Factor.allocate(model, size, 0, n_grams)
-    plan = Plan.allocate(factor, 2 * size)
+    plan = TermPlan.allocate(factor, 2 * size)
     while start < count:
         stop = plan_subsets(table, ridges, start, factor, plan, condition)
         part = request.part((stop - start) / count)
@@ -40,7 +46,7 @@ def solve_removals(
     condition = Condition.allocate(len(batch), n_grams)
     values = request.allocate(len(batch))
     factor = Factor.allocate(model, len(base), removed.shape[1], n_grams)
-    plan = Plan.allocate(factor, len(base) + int(np.count_nonzero(removed >= 0)))
+    plan = TermPlan.allocate(factor, len(base) + int(np.count_nonzero(removed >= 0)))
     plan_subsets(np.array([base]), ridge, 0, factor, plan, whole)
     if whole.inflation[0] < MOST_INFLATION:
         positions = np.full(base.max() + 2, -1)  # padding stays -1
@@ -57,7 +63,7 @@ def find_breakdowns(model: Model, table: Array, ridge: float) -> Array:
 
 
 def _run(
-    model: Model, plan: Plan, request: Request, values: Array, inflation: Array
+    model: Model, plan: TermPlan, request: Request, values: Array, inflation: Array
 ) -> None:
     """Run a plan on the rows, or on their cross-products."""
     if request.response == SQUARES:

@@ -13,7 +13,7 @@ import numpy as np
 
 from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
-from sdsel.engines.linear.arrays import LANES, REMOVE, REPORT, SKIP, WIDTH, Plan
+from sdsel.engines.linear.arrays import LANES, REMOVE, REPORT, SKIP, WIDTH, TermPlan
 from sdsel.engines.linear.factorise import combine
 from sdsel.kernels.compiled import inlined, kernel
 from sdsel.kernels.vectors import absolute, add_up, load, maximum, spread, store, where
@@ -40,7 +40,7 @@ class _Subset(NamedTuple):
 
 
 def sum_squared_errors(
-    plan: Plan, products: Array, errors: Array, inflation: Array
+    plan: TermPlan, products: Array, errors: Array, inflation: Array
 ) -> None:
     """Write each subset's error, or else make its inflation infinite."""
     deepest = plan.deepest
@@ -58,7 +58,7 @@ def sum_squared_errors(
 
 @kernel
 def _run(
-    plan: Plan, products: Array, subset: _Subset, errors: Array, inflation: Array
+    plan: TermPlan, products: Array, subset: _Subset, errors: Array, inflation: Array
 ) -> None:
     target, spoilt_from = products[-1, -1], _NOWHERE
     for index in range(plan.used[0]):
@@ -96,7 +96,7 @@ def _gather(products: Array, subset: _Subset, depth: int, column: int) -> None:
 
 
 @inlined
-def _take_step(plan: Plan, index: int, subset: _Subset) -> None:
+def _take_step(plan: TermPlan, index: int, subset: _Subset) -> None:
     """Add a step's direction to the coefficients, and leave it in their spare row."""
     step, coefficients = plan.steps[index], subset.coefficients
     for chunk in range(len(subset.directions)):

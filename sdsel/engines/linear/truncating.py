@@ -10,7 +10,7 @@ from sdsel.core.types import Array
 from sdsel.engines.engine import Predictions, Status
 from sdsel.engines.linear.arrays import WORK_CELLS
 from sdsel.engines.linear.pseudo_inverse import Neighbourhood, PseudoInverse, Solutions
-from sdsel.engines.linear.request import COUNTS, DIFFERENCE, OUTPUTS, SQUARES, Request
+from sdsel.engines.linear.request import SQUARES, Request
 from sdsel.engines.linear.split_model import LinearModel, over_subsets
 
 #: Beyond these, the work arrays would outgrow the memory budget.
@@ -110,7 +110,9 @@ class TruncatingModel(LinearModel):
         which: Array,
         solutions: Solutions,
     ) -> None:
-        """Turn some subsets' coefficients into their response, as the kernel would."""
+        """Turn some subsets' coefficients into their response."""
+        from sdsel.engines.linear.predict import report
+
         columns, coefficients, _ = solutions
         count, n_outputs, _ = coefficients.shape
         model = self.model
@@ -121,16 +123,4 @@ class TruncatingModel(LinearModel):
         outputs += (model.intercepts + model.bias * np.einsum("ikk->ik", grams))[
             ..., None
         ]
-        if request.response == DIFFERENCE:
-            outputs = outputs[:, 1:] - outputs[:, :1]
-        elif request.response != OUTPUTS:
-            highest = outputs.max(axis=1, keepdims=True)
-            tied = outputs >= highest - model.tie * (model.magnitude + abs(highest))
-            outputs = model.labels[tied.argmax(axis=1, keepdims=True)]
-        if request.response == COUNTS:
-            right = outputs == request.codes[: request.n_rows]
-            cells = 2 * np.arange(count)[:, None, None] + right
-            cells = (cells * self.n_classes + outputs).ravel()
-            counts = np.bincount(cells, minlength=2 * count * self.n_classes)
-            outputs = counts.reshape(count, 2, -1)
-        out.values[which, :, : outputs.shape[2]] = outputs
+        report(model, outputs, which, request, out.values)
