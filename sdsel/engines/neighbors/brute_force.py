@@ -10,8 +10,8 @@ from sdsel.engines.neighbors import near_rows, voting
 from sdsel.engines.neighbors.common_columns import Differences
 from sdsel.engines.neighbors.exact import PREFIX
 from sdsel.engines.neighbors.near_rows import RUN, NearRows, Run, offer
-from sdsel.engines.neighbors.points import FAR, LANES, POSITIONS, ZERO
-from sdsel.engines.neighbors.voting import Request, Votes
+from sdsel.engines.neighbors.points import FAR, POSITIONS, WIDTH, ZERO
+from sdsel.engines.neighbors.voting import Poll, Votes
 from sdsel.kernels.compiled import inlined, kernel
 from sdsel.kernels.vectors import Vector, absolute, bits, load, spread, store, where
 
@@ -47,13 +47,13 @@ class Tiles(NamedTuple):
     n_numeric: int
 
     @classmethod
-    def of(cls, request: Request) -> Self:
+    def of(cls, poll: Poll) -> Self:
         """Tile a split."""
-        points, rows, queries = request[:3]
+        points, rows, queries = poll[:3]
         tiled, train32 = _tile(points.train32, rows, _TILE)
         extents = abs(train32).max(axis=0).max(axis=1)
-        _, queries32 = _tile(points.queries32, queries["row"], LANES)
-        truth = np.resize(queries["truth"], (len(queries32), LANES))
+        _, queries32 = _tile(points.queries32, queries["row"], WIDTH)
+        truth = np.resize(queries["truth"], (len(queries32), WIDTH))
         training = len(rows), tiled, train32, extents
         return cls(*training, len(queries), queries32, truth, points.n_numeric)
 
@@ -62,7 +62,7 @@ def _tile(table: Array, rows: Array, size: int) -> tuple[Array, Array]:
     """Return rows in tiles, which the last row fills up, and their values."""
     positions = np.arange(count_blocks(len(rows), size) * size).reshape(-1, size)
     rows = rows.astype(np.uint32).take(positions, mode="clip")
-    tiles = aligned((len(rows), len(table), LANES, size))
+    tiles = aligned((len(rows), len(table), WIDTH, size))
     tiles[:] = table.take(rows, axis=1).transpose(1, 0, 3, 2)
     return rows, tiles.reshape(len(rows), -1, size)
 
@@ -79,12 +79,12 @@ class _Workspace(NamedTuple):
 
 
 def search_all_rows(
-    request: Request, tiles: Tiles, table: Array, sizes: Array
+    poll: Poll, tiles: Tiles, table: Array, sizes: Array
 ) -> tuple[Array, Array]:
     """Return some subsets' totals, and a mask of those given up for their ties."""
-    votes = Votes.allocate(request, request.new_totals(len(table)))
-    near = NearRows.allocate(1, tiles.rows.size, request.k)
-    starts, given_up = aligned((2, tiles.rows.size, LANES)), np.zeros(len(table), bool)
+    votes = Votes.allocate(poll, poll.new_totals(len(table)))
+    near = NearRows.allocate(1, tiles.rows.size, poll.k)
+    starts, given_up = aligned((2, tiles.rows.size, WIDTH)), np.zeros(len(table), bool)
     work = _Workspace(tiles, near, votes, starts, Differences.of(table))
     _search(work, table, sizes, given_up)
     return votes.totals, given_up
@@ -93,11 +93,9 @@ def search_all_rows(
 @kernel
 def _search(work: _Workspace, table: Array, sizes: Array, given_up: Array) -> None:
     tiles, near, votes, starts, differences = work
-    many = _MANY_TIES + LANES * votes.request.k
+    many = _MANY_TIES + WIDTH * votes.poll.k
     for vector in range(len(tiles.truth)):
-        _lay_starts(
-            tiles, vector, differences.common, votes.request.leave_one_out, starts
-        )
+        _lay_starts(tiles, vector, differences.common, votes.poll.leave_one_out, starts)
         for subset in range(len(table)):
             if given_up[subset]:
                 continue
@@ -117,11 +115,11 @@ def _lay_starts(
     tiles: Tiles, vector: int, common: Array, leave_one_out: bool, starts: Array
 ) -> None:
     """Start the rows that fill the last tile, and a query's own, infinitely far."""
-    blank, first = starts[_BLANK], vector * LANES
+    blank, first = starts[_BLANK], vector * WIDTH
     for row in range(len(blank)):
-        store(blank, (row,), spread(ZERO if row < tiles.n_rows else FAR, LANES))
+        store(blank, (row,), spread(ZERO if row < tiles.n_rows else FAR, WIDTH))
     if leave_one_out:
-        for row in range(first, min(first + LANES, tiles.n_rows)):
+        for row in range(first, min(first + WIDTH, tiles.n_rows)):
             blank[row, row - first] = FAR
     for at in range(len(tiles.rows)):
         sums = _add_columns(_load_tile(blank, at), tiles, vector, at, common, 1)
@@ -138,7 +136,7 @@ def _list_near_rows(
     tiles, near, state = work.tiles, work.near, work.near.states[0]
     removed, added = (members[:0], members) if start == _BLANK else changes
     cancelled = _start_list(tiles, vector, members, removed, near)
-    limits, distances = load(state.limits, (), LANES), work.starts[start]
+    limits, distances = load(state.limits, (), WIDTH), work.starts[start]
     for at in range(len(tiles.rows)):
         sums = _add_columns(_load_tile(distances, at), tiles, vector, at, removed, -1)
         first, second = _add_columns(sums, tiles, vector, at, added, 1)
@@ -147,9 +145,9 @@ def _list_near_rows(
         rows = load(tiles.rows, (at, RUN), RUN)
         limits = offer(near, 0, rows, RUN, second, limits, early)
     store(state.limits, (), limits)
-    voting.find_clear_winners(near, 0, load(tiles.truth, (vector,), LANES), work.votes)
+    voting.find_clear_winners(near, 0, load(tiles.truth, (vector,), WIDTH), work.votes)
     wide = (cancelled > limits * _MUCH_CANCELLATION) | (limits == FAR)
-    return start == _BLANK or not bits(wide & (load(state.winners, (), LANES) < 0))
+    return start == _BLANK or not bits(wide & (load(state.winners, (), WIDTH) < 0))
 
 
 @inlined
@@ -160,20 +158,20 @@ def _start_list(
 
     Taking terms away leaves their rounding behind, so that is part of the margin.
     """
-    lengths = most_removed = spread(ZERO, LANES)
+    lengths = most_removed = spread(ZERO, WIDTH)
     for j in range(len(members)):
-        values = load(tiles.queries32, (vector, members[j]), LANES)
+        values = load(tiles.queries32, (vector, members[j]), WIDTH)
         if members[j] < tiles.n_numeric:
             lengths += values * values
     for j in range(len(removed)):
-        gap = absolute(load(tiles.queries32, (vector, removed[j]), LANES))
+        gap = absolute(load(tiles.queries32, (vector, removed[j]), WIDTH))
         gap += tiles.extents[np.uintp(removed[j])]
         most_removed += gap * gap if removed[j] < tiles.n_numeric else gap
-    active = load(POSITIONS, (), LANES) < tiles.n_queries - vector * LANES
+    active = load(POSITIONS, (), WIDTH) < tiles.n_queries - vector * WIDTH
     n_terms, margins = len(members) + 2 * len(removed), near.states[0].margins
     near_rows.start_list(near, 0, active, lengths, n_terms)
     cancelled = most_removed * near_rows.sum_rounding(n_terms)
-    store(margins, (), load(margins, (), LANES) + cancelled)
+    store(margins, (), load(margins, (), WIDTH) + cancelled)
     return cancelled
 
 
@@ -184,8 +182,8 @@ def _load_tile(distances: Array, at: int) -> Sums:
 
 @inlined
 def _load_run(distances: Array, row: int) -> Run:
-    a, b = load(distances, (row,), LANES), load(distances, (row + 1,), LANES)
-    return a, b, load(distances, (row + 2,), LANES), load(distances, (row + 3,), LANES)
+    a, b = load(distances, (row,), WIDTH), load(distances, (row + 1,), WIDTH)
+    return a, b, load(distances, (row + 2,), WIDTH), load(distances, (row + 3,), WIDTH)
 
 
 @inlined
@@ -194,7 +192,7 @@ def _add_columns(
 ) -> Sums:
     first, second = sums
     for j in range(len(columns)):
-        values = load(tiles.queries32, (vector, columns[j]), LANES)
+        values = load(tiles.queries32, (vector, columns[j]), WIDTH)
         rows = tiles.train32[at, np.uintp(columns[j])]
         if columns[j] < tiles.n_numeric:
             first = _add_terms(first, values, rows, 0, np.float32(sign))
@@ -229,11 +227,11 @@ def _count_votes(
     votes: Votes, near: NearRows, vector: int, members: Array, subset: int
 ) -> None:
     """Record each lane's clear winner, or else let its listed rows vote."""
-    queries = votes.request.queries
-    for place in range(min(LANES, len(queries) - vector * LANES)):
-        query, winner = queries[vector * LANES + place], near.states[0].winners[place]
+    queries = votes.poll.queries
+    for place in range(min(WIDTH, len(queries) - vector * WIDTH)):
+        query, winner = queries[vector * WIDTH + place], near.states[0].winners[place]
         if winner >= 0:
-            voting.record(votes, query, subset, winner, votes.request.unit)
+            voting.record(votes, query, subset, winner, votes.poll.unit)
             continue
         key = subset * len(queries) + query.place
         lane = members, PREFIX, len(members), query.row, key

@@ -5,7 +5,7 @@ import numpy as np
 from sdsel.core.types import Array
 from sdsel.engines.neighbors.kd_tree import LEAF
 from sdsel.engines.neighbors.tree_search import TASK_TERMS
-from sdsel.engines.neighbors.voting import Request
+from sdsel.engines.neighbors.voting import Poll
 
 #: What a tree costs for a pass, a row and a query, besides reading rows.
 _PASS_TERMS, _ROW_TERMS, _QUERY_TERMS = 10_000_000, 3500, 18_000
@@ -13,27 +13,27 @@ _PASS_TERMS, _ROW_TERMS, _QUERY_TERMS = 10_000_000, 3500, 18_000
 _LANES_TERMS = 300
 
 
-def brute_force(request: Request, sizes: Array) -> Array:
+def brute_force(poll: Poll, sizes: Array) -> Array:
     """Estimate measuring every row, for subsets of some sizes."""
-    return len(request.rows) * len(request.queries) * (sizes + 3.0)
+    return len(poll.rows) * len(poll.queries) * (sizes + 3.0)
 
 
-def tree(request: Request, sizes: Array) -> Array:
+def tree(poll: Poll, sizes: Array) -> Array:
     """Estimate a pass through a tree. Each column adds 40% to the rows read."""
-    n_read = np.minimum(LEAF * 1.4 ** np.minimum(sizes, 60), len(request.rows))
-    terms = (_QUERY_TERMS + 3 * sizes * n_read) * len(request.queries)
-    terms += _PASS_TERMS + _ROW_TERMS * len(request.rows)
+    n_read = np.minimum(LEAF * 1.4 ** np.minimum(sizes, 60), len(poll.rows))
+    terms = (_QUERY_TERMS + 3 * sizes * n_read) * len(poll.queries)
+    terms += _PASS_TERMS + _ROW_TERMS * len(poll.rows)
     return np.asarray(np.minimum(terms, TASK_TERMS))
 
 
-def quicker_alone(request: Request, base: Array, added: Array) -> Array:
+def quicker_alone(poll: Poll, base: Array, added: Array) -> Array:
     """Mark the added columns that so dwarf `base` that each needs a tree of its own.
 
     One radius serves all lanes. If a column has `ratio` times the spread of the `d`
     in `base`, the rows within it grow as ``(ratio**d * rows) ** (1 / (d + 1))``.
     """
-    (points, rows, queries), d = request[:3], len(base)
-    alone, marks = tree(request, np.array(d + 1)), np.zeros(len(added), dtype=bool)
+    (points, rows, queries), d = poll[:3], len(base)
+    alone, marks = tree(poll, np.array(d + 1)), np.zeros(len(added), dtype=bool)
     if not d or _LANES_TERMS * len(rows) * len(queries) < 4 * alone:
         return marks
     sample = points.train[rows[:: len(rows) // LEAF + 1]]
@@ -42,7 +42,7 @@ def quicker_alone(request: Request, base: Array, added: Array) -> Array:
     if not (unit := spreads[base].max()):
         return marks
     order = np.argsort(-spreads[added], kind="stable")
-    ratios = np.append(spreads[added[order]] / unit, 0) * (request.k + 3)
+    ratios = np.append(spreads[added[order]] / unit, 0) * (poll.k + 3)
     n_read = np.minimum(ratios ** (d / (d + 1)) * len(rows) ** (1 / (d + 1)), len(rows))
     terms = alone * np.arange(len(ratios)) + _LANES_TERMS * len(queries) * n_read
     marks[order[: terms.argmin()]] = True

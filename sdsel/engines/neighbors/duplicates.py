@@ -13,7 +13,7 @@ from sdsel.engines.neighbors.exact import ADD
 from sdsel.engines.neighbors.kd_tree import LEAF, Tree
 from sdsel.engines.neighbors.lanes import Lanes
 from sdsel.engines.neighbors.points import Index, Record, term
-from sdsel.engines.neighbors.voting import TIE, VOTER, Request, Votes
+from sdsel.engines.neighbors.voting import TIE, VOTER, Poll, Votes
 from sdsel.kernels.compiled import inlined, kernel
 
 
@@ -33,26 +33,26 @@ class SortedRows(NamedTuple):
 Target = tuple[float, bool, float, Index]
 
 
-def sort_duplicate_leaves(request: Request, tree: Tree, lanes: Lanes) -> SortedRows:
+def sort_duplicate_leaves(poll: Poll, tree: Tree, lanes: Lanes) -> SortedRows:
     """Sort a tree's duplicate leaves by each added column."""
     sizes = tree.starts[1:] - tree.starts[:-1]
     if sizes.max() <= LEAF:
         return SortedRows(np.empty((0, 0), VOTER), np.empty((0, 0), np.intp))
     inside = np.repeat(sizes > LEAF, sizes)
     rows, leaves = tree.rows[inside], np.repeat(np.arange(len(sizes)), sizes)[inside]
-    values, labels = np.zeros((1, len(rows))), request.labels[rows]
+    values, labels = np.zeros((1, len(rows))), poll.labels[rows]
     if lanes.mode == ADD:
-        values = _by_column(request.points.train, rows, lanes.items)
+        values = _by_column(poll.points.train, rows, lanes.items)
     return _sort(values, labels, leaves, tree.starts)
 
 
-def search_single_columns(request: Request, columns: Array) -> Array:
+def search_single_columns(poll: Poll, columns: Array) -> Array:
     """Return the totals of some subsets of one column."""
-    points, rows, queries = request[:3]
+    points, rows, queries = poll[:3]
     values, starts = _by_column(points.train, rows, columns), np.array([0, len(rows)])
-    lists = _sort(values, request.labels[rows], np.zeros(len(rows), np.intp), starts)
+    lists = _sort(values, poll.labels[rows], np.zeros(len(rows), np.intp), starts)
     values = _by_column(points.queries, queries["row"], columns)
-    votes = Votes.allocate(request, request.new_totals(len(columns)))
+    votes = Votes.allocate(poll, poll.new_totals(len(columns)))
     _sweep(lists, values, np.argsort(values), columns >= points.n_numeric, votes)
     return votes.totals
 
@@ -147,14 +147,14 @@ def _sweep(
     lists: SortedRows, values: Array, ranked: Array, one_hot: Array, votes: Votes
 ) -> None:
     """Take the queries in ascending order, so that equal ones share a vote."""
-    queries, k = votes.request.queries, votes.request.k
+    queries, k = votes.poll.queries, votes.poll.k
     for lane in range(len(values)):
         voters = lists.voters[lane, : lists.stops[lane, 0]]
         at, n_classes, last = 0, np.uintp(0), (np.inf, np.intp(-1))
         for i in range(values.shape[1]):
             index = np.uintp(ranked[lane, i])
             query, value = queries[index], values[lane, index]
-            own_label = np.intp(query.truth if votes.request.leave_one_out else -1)
+            own_label = np.intp(query.truth if votes.poll.leave_one_out else -1)
             if value != last[0] or own_label != last[1]:
                 while at < len(voters) and voters[np.uintp(at)].value < value:
                     at += 1

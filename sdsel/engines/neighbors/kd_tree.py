@@ -11,7 +11,7 @@ import numpy as np
 from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.types import Array
 from sdsel.engines.neighbors.points import Points, term, value32
-from sdsel.engines.neighbors.voting import Request
+from sdsel.engines.neighbors.voting import Poll
 from sdsel.kernels.compiled import inlined, kernel
 from sdsel.kernels.vectors import greatest, least, load
 
@@ -40,9 +40,9 @@ class Tree(NamedTuple):
     boxes: Array
 
 
-def build_tree(request: Request, columns: Array, n_shared: int) -> Tree:
+def build_tree(poll: Poll, columns: Array, n_shared: int) -> Tree:
     """Build the tree of some columns, and sort the queries by it."""
-    points, queries, rows = request.points, request.queries, request.rows.copy()
+    points, queries, rows = poll.points, poll.queries, poll.rows.copy()
     # Each query's position rides above its row, to find its record afterwards.
     asked = queries["row"] | np.arange(len(queries), dtype=np.uint64) << 32
     starts, stack = np.empty(len(rows) + 1, np.intp), np.empty((len(rows), 2), np.intp)

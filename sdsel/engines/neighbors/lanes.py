@@ -10,7 +10,7 @@ from sdsel.engines.neighbors.exact import ADD, PREFIX, REMOVE
 from sdsel.engines.neighbors.kd_tree import Tree
 from sdsel.engines.neighbors.near_rows import RUN, NearRows, offer, start_list
 from sdsel.engines.neighbors.points import (
-    LANES,
+    WIDTH,
     ZERO,
     Index,
     Points,
@@ -45,16 +45,16 @@ class Lanes(NamedTuple):
     def of(cls, points: Points, mode: int, items: Array) -> Self:
         """Give each item a lane, which is that of its column if few are then idle."""
         tables = points.train32, points.queries32
-        n_vectors, places = count_blocks(len(items), LANES), np.arange(len(items))
-        first, stop = int(items.min()) // LANES, int(items.max()) // LANES + 1
+        n_vectors, places = count_blocks(len(items), WIDTH), np.arange(len(items))
+        first, stop = int(items.min()) // WIDTH, int(items.max()) // WIDTH + 1
         if mode != PREFIX and stop - first <= _MOST_SPREAD * n_vectors:
-            n_vectors, places = stop - first, items - first * LANES
+            n_vectors, places = stop - first, items - first * WIDTH
             tables = tables[0][first:stop], tables[1][first:stop]
         elif mode != PREFIX:
             tables = points.take32(items.astype(np.intp))
-        padded = np.full((2, n_vectors * LANES), -1, np.int32)
+        padded = np.full((2, n_vectors * WIDTH), -1, np.int32)
         padded[0, places], padded[1, places] = items, np.arange(len(items))
-        room = np.zeros((n_vectors * (mode == PREFIX), BUFFER_ROWS + RUN, LANES), "f4")
+        room = np.zeros((n_vectors * (mode == PREFIX), BUFFER_ROWS + RUN, WIDTH), "f4")
         return cls(mode, padded[0], padded[1], *tables, points.n_numeric, room)
 
 
@@ -69,10 +69,10 @@ def start_lanes(
         square = query[j] * query[j] if column < points.n_numeric else ZERO
         length, largest = length + min(square, largest), max(square, largest)
     for vector in range(len(near.states)):
-        items = load(lanes.items, (vector * LANES,), LANES)
-        values = load(lanes.queries32, (vector, row), LANES)
+        items = load(lanes.items, (vector * WIDTH,), WIDTH)
+        values = load(lanes.queries32, (vector, row), WIDTH)
         squares = where((items > -1) & (items < lanes.n_numeric), values * values, 0)
-        rest = spread(largest, LANES)
+        rest = spread(largest, WIDTH)
         if lanes.mode == ADD:
             rest += squares
         elif lanes.mode == REMOVE:
@@ -90,7 +90,7 @@ def sum_prefixes(
         for j in range(np.uintp(tree.n_shared), np.uintp(len(query))):
             value = value32(points.train32, rows[i], tree.columns[j])
             total += term(value, query[j], tree.columns[j] >= points.n_numeric)
-            lanes.prefixes[np.uintp(lane // LANES), i, np.uintp(lane % LANES)] = total
+            lanes.prefixes[np.uintp(lane // WIDTH), i, np.uintp(lane % WIDTH)] = total
             lane += np.intp(j) + 1 == lanes.items[np.uintp(lane)]
 
 
@@ -103,9 +103,9 @@ def measure_lanes(
     def row(vector: int, i: int, mixed: bool) -> Vector:
         return _distances(lanes, vector, query, buffer, np.uintp(i), mixed)
 
-    widest = spread(ZERO, LANES)
+    widest = spread(ZERO, WIDTH)
     for v in range(len(near.states)):
-        limits, i = load(near.states[v].limits, (), LANES), 0
+        limits, i = load(near.states[v].limits, (), WIDTH), 0
         mixed = bits(_is_one_hot(lanes, v))
         while i < count and bits(limits > buffer.shared[1, np.uintp(i)]):
             if mixed:  # a constant lets the compiler drop what is not needed
@@ -124,7 +124,7 @@ def measure_lanes(
 
 @inlined
 def _is_one_hot(lanes: Lanes, vector: int) -> Vector:
-    return load(lanes.items, (vector * LANES,), LANES) > lanes.n_numeric - 1
+    return load(lanes.items, (vector * WIDTH,), WIDTH) > lanes.n_numeric - 1
 
 
 @inlined
@@ -134,9 +134,9 @@ def _distances(
     """Return a waiting row's distances in a vector, which may mix in one-hot lanes."""
     shared, largest = buffer.shared[1, i], buffer.largest[1, i]
     if lanes.mode == PREFIX:
-        return shared + load(lanes.prefixes, (vector, i), LANES)
-    a = load(lanes.train32, (vector, buffer.rows[1, i]), LANES)
-    b = load(lanes.queries32, (vector, query), LANES)
+        return shared + load(lanes.prefixes, (vector, i), WIDTH)
+    a = load(lanes.train32, (vector, buffer.rows[1, i]), WIDTH)
+    b = load(lanes.queries32, (vector, query), WIDTH)
     terms = (a - b) * (a - b)
     if mixed:
         terms = where(_is_one_hot(lanes, vector) & (a != b), a + b, terms)

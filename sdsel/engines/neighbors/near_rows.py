@@ -10,7 +10,7 @@ import numpy as np
 
 from sdsel.core.limits import aligned
 from sdsel.core.types import Array
-from sdsel.engines.neighbors.points import FAR, LANES
+from sdsel.engines.neighbors.points import FAR, WIDTH
 from sdsel.kernels.compiled import inlined
 from sdsel.kernels.vectors import (
     Vector,
@@ -39,11 +39,11 @@ Run = tuple[Vector, Vector, Vector, Vector]
 
 _STATE = np.dtype(
     [
-        ("limits", "f4", LANES),
-        ("margins", "f4", LANES),
+        ("limits", "f4", WIDTH),
+        ("margins", "f4", WIDTH),
         # Each lane's winning class or -1, and its voters from duplicate leaves.
-        ("winners", "i4", LANES),
-        ("n_duplicates", "i4", LANES),
+        ("winners", "i4", WIDTH),
+        ("n_duplicates", "i4", WIDTH),
         ("n_listed", "u8"),
         ("n_within", "u8"),
         ("factor", "f4"),
@@ -71,8 +71,8 @@ class NearRows(NamedTuple):
         return cls(
             states=aligned((n_vectors,), _STATE),
             rows=np.empty((n_vectors, room), np.uint32),
-            distances=aligned((n_vectors, room, LANES)),
-            nearest=aligned((n_vectors, k, LANES)),
+            distances=aligned((n_vectors, room, WIDTH)),
+            nearest=aligned((n_vectors, k, WIDTH)),
             within=np.empty(n_rows, np.uint32),
         )
 
@@ -88,9 +88,9 @@ def start_list(
     near: NearRows, vector: int, active: Vector, lengths: Vector, n_terms: int
 ) -> None:
     """Empty a list, for queries of these squared lengths. Idle lanes admit nothing."""
-    state, start = near.states[vector], where(active, spread(FAR, LANES), -FAR)
+    state, start = near.states[vector], where(active, spread(FAR, WIDTH), -FAR)
     state.n_listed, state.factor = 0, _FACTOR + sum_rounding(n_terms)
-    store(state.n_duplicates, (), spread(np.int32(0), LANES))
+    store(state.n_duplicates, (), spread(np.int32(0), WIDTH))
     store(state.limits, (), start)
     store(state.margins, (), lengths * _PER_LENGTH + _UNDERFLOW)
     for rank in range(near.nearest.shape[1]):
@@ -124,7 +124,7 @@ def offer(
         store(near.distances, (vector, entry + i), run[i])
     if near.nearest.shape[1] > 1:
         kth = _merge(near.nearest, vector, run)
-    new = kth * state.factor + load(state.margins, (), LANES)
+    new = kth * state.factor + load(state.margins, (), WIDTH)
     return where(new < _UNCLIPPED, minimum(limits, new), limits)
 
 
@@ -137,10 +137,10 @@ def _merge(nearest: Array, vector: int, run: Run) -> Vector:
     b, c = minimum(b, c), maximum(b, c)
     # The r-th of two sorted lists is the least, over the ways to take r from both, of
     # the largest one taken.
-    one = new = spread(-FAR, LANES)
-    two = three = four = spread(FAR, LANES)
+    one = new = spread(-FAR, WIDTH)
+    two = three = four = spread(FAR, WIDTH)
     for rank in range(nearest.shape[1]):
-        old = load(nearest, (vector, rank), LANES)
+        old = load(nearest, (vector, rank), WIDTH)
         few = minimum(maximum(one, a), maximum(two, b))
         many = minimum(maximum(three, c), maximum(four, d))
         new = minimum(minimum(old, few), many)

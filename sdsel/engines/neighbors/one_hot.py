@@ -11,7 +11,7 @@ import numpy as np
 
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.types import Array
-from sdsel.engines.neighbors.points import CLIP, LANES, Points
+from sdsel.engines.neighbors.points import CLIP, WIDTH, Points
 
 #: Telling this many levels apart moves a float32 by less than the margins allow.
 _MOST_LEVELS = 512
@@ -64,7 +64,7 @@ def _merge_blocks(points: Points, blocks: list[_Block]) -> Merged:
         steps32 = np.minimum(steps * points.scale, CLIP**2).astype(np.float32)
         sides = levels[: len(train)], levels[-len(queries) :]
         train[:, j], queries[:, j] = map(_make_distinct(steps).take, sides)
-        lane = np.s_[j // LANES, :, j % LANES]
+        lane = np.s_[j // WIDTH, :, j % WIDTH]
         train32[lane], queries32[lane] = map(_make_distinct(steps32).take, sides)
     train.flags.writeable = queries.flags.writeable = False
     merged = Points(train, queries, train32, queries32, points.scale, n_numeric)

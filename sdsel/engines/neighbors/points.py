@@ -9,7 +9,7 @@ from sdsel.core.types import Array
 from sdsel.kernels.compiled import inlined, kernel
 
 #: The float32 values in a vector.
-LANES = 16
+WIDTH = 16
 FAR, ZERO = np.float32(np.inf), np.float32(0)
 POSITIONS = np.arange(64, dtype=np.int32)
 
@@ -79,7 +79,7 @@ class Points(NamedTuple):
 @inlined
 def value32(table: Array, row: Index, column: Index) -> np.float32:
     """Read one value from a float32 table."""
-    value: np.float32 = table[np.uintp(column // LANES), row, np.uintp(column % LANES)]
+    value: np.float32 = table[np.uintp(column // WIDTH), row, np.uintp(column % WIDTH)]
     return value
 
 
@@ -96,7 +96,7 @@ def _has_one_outlying_value(X: Array, centre: Array, factor: float) -> Array:
 
 
 def _empty_table(n_rows: int, n_columns: int) -> Array:
-    table = aligned((count_blocks(n_columns, LANES), n_rows, LANES))
+    table = aligned((count_blocks(n_columns, WIDTH), n_rows, WIDTH))
     table[-1] = 0  # idle lanes must hold numbers too
     return table
 
@@ -108,11 +108,11 @@ def _round(
     for row in range(len(rows)):
         for j in range(len(centre)):
             value = (rows[row, j] - centre[j]) * factor
-            table[j // LANES, row, j % LANES] = min(max(value, -clips[j]), clips[j])
+            table[j // WIDTH, row, j % WIDTH] = min(max(value, -clips[j]), clips[j])
 
 
 @kernel
 def _gather(source: Array, columns: Array, target: Array) -> None:
     for row in range(source.shape[1]):
         for j in range(len(columns)):
-            target[j // LANES, row, j % LANES] = value32(source, row, columns[j])
+            target[j // WIDTH, row, j % WIDTH] = value32(source, row, columns[j])

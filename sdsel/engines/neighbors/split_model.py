@@ -8,7 +8,7 @@ from sdsel.core.types import Array
 from sdsel.engines.engine import Predictions, SplitData, all_ok
 from sdsel.engines.neighbors.one_hot import Merged
 from sdsel.engines.neighbors.routes import Router
-from sdsel.engines.neighbors.voting import QUERY, Request
+from sdsel.engines.neighbors.voting import QUERY, Poll
 
 
 class NeighborsModel:
@@ -50,6 +50,6 @@ class NeighborsModel:
             queries["truth"] = truth
             rows, labels = split.train.astype(np.uint64), split.truth.astype(np.int32)
             rules = self.n_classes, self.k, split.leave_one_out, majority, counting
-            request = Request(points, rows, queries, labels, *rules, self._unit)
-            self._routers[majority, counting] = Router(request, self.merged.columns)
+            poll = Poll(points, rows, queries, labels, *rules, self._unit)
+            self._routers[majority, counting] = Router(poll, self.merged.columns)
         return self._routers[majority, counting]

@@ -18,8 +18,8 @@ from sdsel.engines.neighbors.lanes import (
     sum_prefixes,
 )
 from sdsel.engines.neighbors.near_rows import NearRows
-from sdsel.engines.neighbors.points import FAR, LANES, POSITIONS, ZERO, Index, Record
-from sdsel.engines.neighbors.voting import VOTER, Request, Votes
+from sdsel.engines.neighbors.points import FAR, POSITIONS, WIDTH, ZERO, Index, Record
+from sdsel.engines.neighbors.voting import VOTER, Poll, Votes
 from sdsel.kernels.compiled import inlined, kernel
 from sdsel.kernels.vectors import bits, load, lowest_bit, spread
 
@@ -50,8 +50,8 @@ class _Workspace(NamedTuple):
 def _allocate(
     tree: Tree, lanes: Lanes, votes: Votes, lists: duplicates.SortedRows
 ) -> _Workspace:
-    n_vectors = len(lanes.items) // LANES
-    near = NearRows.allocate(n_vectors, len(tree.rows), votes.request.k)
+    n_vectors = len(lanes.items) // WIDTH
+    near = NearRows.allocate(n_vectors, len(tree.rows), votes.poll.k)
     found = np.empty((len(lanes.items), lists.voters.shape[1]), VOTER)
     n_blocks = 1 + len(tree.boxes) - count_blocks(len(tree.leaves), BRANCH)
     query, gaps = np.empty(len(tree.columns), np.float32), aligned((n_blocks, BRANCH))
@@ -61,26 +61,26 @@ def _allocate(
 
 
 def search_tree(
-    request: Request, tree: Tree, mode: int, items: Array, scheduler: Scheduler
+    poll: Poll, tree: Tree, mode: int, items: Array, scheduler: Scheduler
 ) -> Array:
     """Return the totals of the subsets that some items make from a tree's columns."""
-    lanes = Lanes.of(request.points, mode, items)
-    lists = duplicates.sort_duplicate_leaves(request, tree, lanes)
-    totals, lock = request.new_totals(len(items)), threading.Lock()
+    lanes = Lanes.of(poll.points, mode, items)
+    lists = duplicates.sort_duplicate_leaves(poll, tree, lanes)
+    totals, lock = poll.new_totals(len(items)), threading.Lock()
 
     def run(part: slice) -> None:
         # Counts add up over the queries, so each task needs its own.
-        own = request.new_totals(len(items)) if request.counting else totals
-        work = _allocate(tree, lanes, Votes.allocate(request, own), lists)
+        own = poll.new_totals(len(items)) if poll.counting else totals
+        work = _allocate(tree, lanes, Votes.allocate(poll, own), lists)
         position, most = part.start, _EXACT_TERMS // (len(tree.columns) + 8)
         while (position := _search(work, position, part.stop, most)) < part.stop:
             scheduler.budget.check()
-        if request.counting:
+        if poll.counting:
             with lock:
                 np.add(totals, own, out=totals)
 
     worst = len(tree.rows) * (3 * len(tree.columns) + 4 * len(lanes.items))
-    seconds = request.seconds(len(items))
+    seconds = poll.seconds(len(items))
     parts = scheduler.divide(len(tree.queries), seconds, most=TASK_TERMS // worst + 1)
     scheduler.map(run, parts, seconds)
     return totals
@@ -110,11 +110,11 @@ def _list_near_rows(work: _Workspace, position: int, guess: np.float32) -> np.fl
     the rows within a `guess` at the radius, and a second one any that are left.
     """
     tree, lanes, near, votes, _, _, query, gaps, buffer = work
-    row, request = tree.queries[np.uintp(position)].row, votes.request
-    own = np.intp(row) if request.leave_one_out else -1
+    row, poll = tree.queries[np.uintp(position)].row, votes.poll
+    own = np.intp(row) if poll.leave_one_out else -1
     removing = lanes.mode == REMOVE
-    enough = len(near.states) * max(request.k, _ROWS_PER_VECTOR)
-    start_lanes(request.points, tree, lanes, row, query, near)
+    enough = len(near.states) * max(poll.k, _ROWS_PER_VECTOR)
+    start_lanes(poll.points, tree, lanes, row, query, near)
     factor = near.states[0].factor
     low, high, radius, count, leaf = ZERO, guess, FAR, 0, -1
     while low < radius:
@@ -140,7 +140,7 @@ def _list_near_rows(work: _Workspace, position: int, guess: np.float32) -> np.fl
             pruning.sort_rows(buffer, count)
             if lanes.mode == PREFIX:
                 rows = buffer.rows[1, :count]
-                sum_prefixes(request.points, rows, tree, lanes, query)
+                sum_prefixes(poll.points, rows, tree, lanes, query)
             radius = measure_lanes(lanes, row, buffer, count, near)
             count = 0
     return radius
@@ -156,13 +156,13 @@ def _describe(tree: Tree, lanes: Lanes, lane: Index, row: Index) -> exact.Lane:
 def _search_duplicate_leaf(work: _Workspace, leaf: int, position: int) -> None:
     """Note the leaf's voters that may be among each lane's nearest."""
     tree, lanes, near, votes, lists = work[:5]
-    points, k, query = votes.request.points, votes.request.k, tree.queries[position]
+    points, k, query = votes.poll.points, votes.poll.k, tree.queries[position]
     start, adding = tree.starts[leaf], lanes.mode == ADD
     # When they are the same rows, the queries are sorted as the training rows are.
-    inside = votes.request.leave_one_out and start <= position < tree.starts[leaf + 1]
+    inside = votes.poll.leave_one_out and start <= position < tree.starts[leaf + 1]
     row, own_label = tree.rows[start], query.truth if inside else -1
     for lane in range(len(lanes.items)):
-        item, state, place = lanes.items[lane], near.states[lane // LANES], lane % LANES
+        item, state, place = lanes.items[lane], near.states[lane // WIDTH], lane % WIDTH
         if item < 0:
             continue
         described = _describe(tree, lanes, lane, query.row)
@@ -187,15 +187,15 @@ def _count_votes(work: _Workspace, query: Record) -> Index:
     tree, lanes, near, votes = work[:4]
     n_voters = np.uintp(0)
     for vector in range(len(near.states)):
-        voting.find_clear_winners(near, vector, spread(query.truth, LANES), votes)
-        state, first = near.states[vector], np.uintp(vector * LANES)
-        active = bits(load(lanes.items, (first,), LANES) > -1)
-        clear = active & bits(load(state.winners, (), LANES) > -1)
+        voting.find_clear_winners(near, vector, spread(query.truth, WIDTH), votes)
+        state, first = near.states[vector], np.uintp(vector * WIDTH)
+        active = bits(load(lanes.items, (first,), WIDTH) > -1)
+        clear = active & bits(load(state.winners, (), WIDTH) > -1)
         doubtful = active & ~clear
         while clear:
             place, clear = lowest_bit(clear), clear & clear - 1
             subset, winner = lanes.subsets[first + place], state.winners[place]
-            voting.record(votes, query, subset, winner, votes.request.unit)
+            voting.record(votes, query, subset, winner, votes.poll.unit)
         while doubtful:
             place, doubtful = lowest_bit(doubtful), doubtful & doubtful - 1
             for i in range(state.n_duplicates[place]):

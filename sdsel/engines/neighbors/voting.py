@@ -7,7 +7,7 @@ import numpy as np
 from sdsel.core.types import Array
 from sdsel.engines.neighbors.exact import N_SUMS, SUM, Lane, distance
 from sdsel.engines.neighbors.near_rows import NearRows
-from sdsel.engines.neighbors.points import LANES, Index, Points, Record
+from sdsel.engines.neighbors.points import WIDTH, Index, Points, Record
 from sdsel.kernels.compiled import inlined
 from sdsel.kernels.vectors import (
     Vector,
@@ -29,8 +29,8 @@ QUERY = np.dtype([("row", "u8"), ("place", "u4"), ("truth", "i4")])
 _NO_CLASS = np.int32(2**31 - 1)
 
 
-class Request(NamedTuple):
-    """One split, and what is asked about it."""
+class Poll(NamedTuple):
+    """One split's voters and queries, and the rules by which votes are counted."""
 
     points: Points
     rows: Array
@@ -59,9 +59,9 @@ class Request(NamedTuple):
 
 
 class Votes(NamedTuple):
-    """A request's totals, and one thread's room to count."""
+    """A poll's totals, and one thread's room to count."""
 
-    request: Request
+    poll: Poll
     totals: Array
     #: One lane's voters, their k least distances, and each class's votes.
     voters: Array
@@ -70,11 +70,11 @@ class Votes(NamedTuple):
     sums: Array
 
     @classmethod
-    def allocate(cls, request: Request, totals: Array) -> Self:
+    def allocate(cls, poll: Poll, totals: Array) -> Self:
         """Make room for every row to vote."""
-        voters, smallest = np.empty(len(request.rows), VOTER), np.empty(request.k)
-        by_class = np.zeros(request.n_classes, np.int64)
-        return cls(request, totals, voters, smallest, by_class, np.zeros(N_SUMS, SUM))
+        voters, smallest = np.empty(len(poll.rows), VOTER), np.empty(poll.k)
+        by_class = np.zeros(poll.n_classes, np.int64)
+        return cls(poll, totals, voters, smallest, by_class, np.zeros(N_SUMS, SUM))
 
 
 @inlined
@@ -85,12 +85,12 @@ def find_clear_winners(
 
     Only the `likely` class is tried, and another if it is the only other one.
     """
-    state, n_within, request = near.states[vector], np.uintp(0), votes.request
-    total = others = highest = spread(np.int32(0), LANES)
-    lowest, limits = spread(_NO_CLASS, LANES), load(state.limits, (), LANES)
+    state, n_within, poll = near.states[vector], np.uintp(0), votes.poll
+    total = others = highest = spread(np.int32(0), WIDTH)
+    lowest, limits = spread(_NO_CLASS, WIDTH), load(state.limits, (), WIDTH)
     for entry in range(state.n_listed):
-        label = request.labels[near.rows[vector, entry]]
-        close = load(near.distances, (vector, entry), LANES) < limits
+        label = poll.labels[near.rows[vector, entry]]
+        close = load(near.distances, (vector, entry), WIDTH) < limits
         rival = close & (likely != label)
         total, others = where(close, total + 1, total), where(rival, others + 1, others)
         lowest = where(rival, minimum(lowest, label), lowest)
@@ -98,10 +98,10 @@ def find_clear_winners(
         near.within[n_within] = entry
         n_within += np.uintp(bits(close) != 0)
     # A majority survives rivals in under half the places, and a whole share none.
-    places = request.k if request.majority else 1
+    places = poll.k if poll.majority else 1
     beaten = ((total - others) * 2 < places) & (lowest == highest)
     winners = where(others * 2 < places, likely, where(beaten, lowest, -1))
-    unlisted = load(state.n_duplicates, (), LANES) > 0
+    unlisted = load(state.n_duplicates, (), WIDTH) > 0
     store(state.winners, (), where(unlisted, -1, winners))
     state.n_within = n_within
 
@@ -112,14 +112,14 @@ def add_listed_voters(
 ) -> Index:
     """Put a lane's listed rows behind its voters from duplicate leaves. Count all."""
     voters: Record = votes.voters
-    state, (points, _, _, labels) = near.states[vector], votes.request[:4]
+    state, (points, _, _, labels) = near.states[vector], votes.poll[:4]
     count = n_known = np.uintp(state.n_duplicates[place])
     limit = state.limits[place]
     for at in range(state.n_within):
         entry = near.within[at]
         voters[count].label = near.rows[vector, entry]  # for now
         count += np.uintp(near.distances[vector, entry, place] < limit)
-    all_vote = n_known == 0 and count <= votes.request.k
+    all_vote = n_known == 0 and count <= votes.poll.k
     for i in range(n_known, count):
         voter, row = voters[i], np.uintp(voters[i].label)
         voter.value = 0.0 if all_vote else distance(points, lane, row, votes.sums)
@@ -133,7 +133,7 @@ def vote(votes: Votes, count: Index) -> Index:
 
     Replace the first voters by the classes and their shares, and return how many.
     """
-    voters, by_class, k = votes.voters, votes.by_class, votes.request.k
+    voters, by_class, k = votes.voters, votes.by_class, votes.poll.k
     kth = _find_kth(voters, count, votes.smallest)
     low, high, left, tied = kth * (1 - TIE), kth * (1 + TIE), k, 0
     for i in range(count):
@@ -156,7 +156,7 @@ def vote(votes: Votes, count: Index) -> Index:
         voters[i].value = won / (k * tied)
         if (won > most) | ((won == most) & (label < winner)):
             most, winner = won, label
-    if votes.request.majority:
+    if votes.poll.majority:
         voters[0].label, voters[0].value, n_classes = winner, 1, np.uintp(1)
     return n_classes
 
@@ -182,7 +182,7 @@ def record(
 ) -> None:
     """Give a class some of a query's vote."""
     right = np.uint32(label == query.truth)
-    first = right if votes.request.counting else query.place
+    first = right if votes.poll.counting else query.place
     votes.totals[first, np.uint32(label), np.uintp(subset)] += amount
 
 
@@ -191,4 +191,4 @@ def record_shares(votes: Votes, query: Record, subset: Index, n_classes: Index) 
     """Add the outcome of the last `vote` to the totals."""
     for i in range(n_classes):
         share = votes.voters[i]
-        record(votes, query, subset, share.label, int(share.value * votes.request.unit))
+        record(votes, query, subset, share.label, int(share.value * votes.poll.unit))

@@ -52,11 +52,11 @@ _PROGRESS = np.dtype(
         # The blocks that the rows fill, without and with the validation rows.
         ("n_blocks", "u8"),
         ("all_blocks", "u8"),
-        # The subset's columns: all, the common ones, and those in `Rows.distances`.
+        # The subset's columns: all, the common ones, and those in `PairRows.distances`.
         ("n_columns", "u8"),
         ("n_common", "u8"),
         ("n_kept", "u8"),
-        # The slots of `Rows.distances` that are taken.
+        # The slots of `PairRows.distances` that are taken.
         ("n_slots", "i8"),
         # The subset's kernel, and the size of a typical kernel value.
         ("linear", "?"),
@@ -124,7 +124,7 @@ class Task(NamedTuple):
         return cls(subsets, initial, chained, *results, np.zeros(1, _PROGRESS))
 
 
-class Rows(NamedTuple):
+class PairRows(NamedTuple):
     """The rows of the pair in hand, then from a new block on the validation rows."""
 
     #: Squared distances in the columns that a task's subsets have in common, as

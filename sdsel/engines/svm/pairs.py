@@ -12,8 +12,8 @@ from sdsel.engines.svm.arrays import (
     WORTH_KEEPING,
     Data,
     Index,
+    PairRows,
     Record,
-    Rows,
     Task,
 )
 from sdsel.kernels.compiled import inlined, kernel
@@ -71,7 +71,9 @@ def _gamma(data: Data, subset: Array, at: Record) -> float:
 
 
 @inlined
-def _append_common_columns(data: Data, subsets: Array, rows: Rows, at: Record) -> None:
+def _append_common_columns(
+    data: Data, subsets: Array, rows: PairRows, at: Record
+) -> None:
     rows.counts[:] = at.n_columns = 0
     for column in subsets.flat:
         if column >= 0:
@@ -85,7 +87,7 @@ def _append_common_columns(data: Data, subsets: Array, rows: Rows, at: Record) -
 
 
 @kernel
-def start_pair(data: Data, task: Task, rows: Rows, at: Record) -> None:
+def start_pair(data: Data, task: Task, rows: PairRows, at: Record) -> None:
     """Move on to the next pair, and lay out what the task's subsets have in common."""
     starts = data.starts
     at.second += 1
@@ -110,7 +112,9 @@ def start_pair(data: Data, task: Task, rows: Rows, at: Record) -> None:
 
 
 @kernel
-def start_subset(data: Data, task: Task, subset: Array, rows: Rows, at: Record) -> None:
+def start_subset(
+    data: Data, task: Task, subset: Array, rows: PairRows, at: Record
+) -> None:
     """Add a subset's own columns, and give the rows their initial coefficients."""
     at.n_columns = at.n_common
     for column in subset:

@@ -17,8 +17,8 @@ from sdsel.engines.svm.arrays import (
     TILE,
     WIDTH,
     Index,
+    PairRows,
     Record,
-    Rows,
 )
 from sdsel.kernels.compiled import inlined, kernel
 from sdsel.kernels.vectors import Vector, convert, expm1, load, spread, store
@@ -32,7 +32,7 @@ _EXPONENTIAL = 12
 
 @inlined
 def _distances(
-    points: Array, rows: Rows, tile: _Tile, block: Index, start: Index, stop: Index
+    points: Array, rows: PairRows, tile: _Tile, block: Index, start: Index, stop: Index
 ) -> _Vectors:
     """Measure from four points to a block. The columns before `start` are kept."""
     i, j, k, m = tile
@@ -62,7 +62,7 @@ def _similarities(distances: _Vectors, linear: bool, gamma: float) -> _Vectors:
 
 
 @kernel
-def _measure_common(rows: Rows, tile: _Tile, at: Record) -> None:
+def _measure_common(rows: PairRows, tile: _Tile, at: Record) -> None:
     for row in tile:
         if rows.slots[row] < 0:
             rows.slots[row], at.n_slots = at.n_slots, at.n_slots + 1
@@ -74,7 +74,7 @@ def _measure_common(rows: Rows, tile: _Tile, at: Record) -> None:
 
 
 @inlined
-def _keep_distances(rows: Rows, tile: _Tile, at: Record) -> Index:
+def _keep_distances(rows: PairRows, tile: _Tile, at: Record) -> Index:
     """Keep four rows' common distances if there is room. Count the columns covered."""
     n_missing = 0
     for row in tile:
@@ -88,7 +88,7 @@ def _keep_distances(rows: Rows, tile: _Tile, at: Record) -> Index:
 
 @kernel
 def fill_matrix(
-    matrix: Array, points: Array, n_blocks: Index, rows: Rows, at: Record
+    matrix: Array, points: Array, n_blocks: Index, rows: PairRows, at: Record
 ) -> None:
     """Compute the kernel values among the points of the working set."""
     linear, gamma, n_columns, size = (
@@ -109,7 +109,7 @@ def fill_matrix(
 
 
 @inlined
-def _list_changed(rows: Rows, n_rows: int) -> int:
+def _list_changed(rows: PairRows, n_rows: int) -> int:
     count = 0
     for row in range(n_rows):
         rows.changed[np.uintp(count)] = row
@@ -118,7 +118,7 @@ def _list_changed(rows: Rows, n_rows: int) -> int:
 
 
 @inlined
-def _take_change(rows: Rows, row: Index, at: Record) -> float:
+def _take_change(rows: PairRows, row: Index, at: Record) -> float:
     change = float(rows.coefficients[row] - rows.applied[row])
     rows.applied[row] = rows.coefficients[row]
     at.movement += change * change
@@ -136,7 +136,7 @@ def _subtract(
 
 
 @kernel
-def update_residuals(rows: Rows, matrix: Array, at: Record) -> bool:
+def update_residuals(rows: PairRows, matrix: Array, at: Record) -> bool:
     """Apply changed coefficients to the residuals. Tell whether none are left.
 
     The stage says whether these are the training or the validation rows' residuals.

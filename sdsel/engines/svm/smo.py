@@ -16,7 +16,7 @@ from sdsel.engines.svm.arrays import (
     RISE,
     WIDTH,
     Index,
-    Rows,
+    PairRows,
     WorkingSet,
 )
 from sdsel.kernels.compiled import inlined, kernel
@@ -100,7 +100,7 @@ def _move(coefficients: Array, row: Index, step: float, limit: float) -> bool:
 
 @kernel
 def optimise(
-    working: WorkingSet, size: Index, rows: Rows, tol: float, max_steps: int
+    working: WorkingSet, size: Index, rows: PairRows, tol: float, max_steps: int
 ) -> int:
     """Step until the working set is optimal to within `tol`. Count the steps."""
     coefficients, limits, barriers = rows.coefficients, rows.limits, working.barriers

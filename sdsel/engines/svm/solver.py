@@ -19,8 +19,8 @@ from sdsel.engines.svm.arrays import (
     START,
     WIDTH,
     Data,
+    PairRows,
     Record,
-    Rows,
     Task,
     WorkingSet,
 )
@@ -47,7 +47,7 @@ _HARMLESS = 1e-6
 
 
 @inlined
-def _start(data: Data, task: Task, rows: Rows, matrix: Array, at: Record) -> None:
+def _start(data: Data, task: Task, rows: PairRows, matrix: Array, at: Record) -> None:
     index = at.n_solved % len(task.subsets)
     if index == 0:
         start_pair(data, task, rows, at)
@@ -68,7 +68,12 @@ def _is_hopeless(data: Data, at: Record) -> bool:
 
 @inlined
 def _improve(
-    data: Data, rows: Rows, working: WorkingSet, top: float, bottom: float, at: Record
+    data: Data,
+    rows: PairRows,
+    working: WorkingSet,
+    top: float,
+    bottom: float,
+    at: Record,
 ) -> None:
     at.whole = at.whole and at.n_steps < _STEPS * at.n_rows
     size = gather(working, rows, top, bottom, at)
@@ -80,7 +85,9 @@ def _improve(
 
 
 @inlined
-def _accept(data: Data, task: Task, rows: Rows, intercept: float, at: Record) -> None:
+def _accept(
+    data: Data, task: Task, rows: PairRows, intercept: float, at: Record
+) -> None:
     """Set out to make the validation rows' residuals minus their decision values."""
     if task.chained:
         for row in range(at.n_rows):
@@ -91,7 +98,7 @@ def _accept(data: Data, task: Task, rows: Rows, intercept: float, at: Record) ->
 
 
 @inlined
-def _vote(task: Task, index: int, rows: Rows, at: Record) -> None:
+def _vote(task: Task, index: int, rows: PairRows, at: Record) -> None:
     residuals = rows.residuals[np.intp(at.n_blocks) * WIDTH :]
     votes, margins = task.votes[index], task.margins[index]
     first, second = at.first, at.second
@@ -103,7 +110,7 @@ def _vote(task: Task, index: int, rows: Rows, at: Record) -> None:
 
 
 @kernel
-def advance(data: Data, task: Task, rows: Rows, working: WorkingSet) -> bool:
+def advance(data: Data, task: Task, rows: PairRows, working: WorkingSet) -> bool:
     """Work on a task for a moment, and tell whether it is finished."""
     at, (n_subsets, n_classes, _) = task.progress[0], task.votes.shape
     at.cycles = 0

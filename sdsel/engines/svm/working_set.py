@@ -16,8 +16,8 @@ from sdsel.engines.svm.arrays import (
     RISE,
     WIDTH,
     Index,
+    PairRows,
     Record,
-    Rows,
     WorkingSet,
 )
 from sdsel.engines.svm.similarity import fill_matrix
@@ -52,7 +52,7 @@ _KINDS = (
 
 
 @kernel
-def measure_urgencies(rows: Rows, n_blocks: Index) -> tuple[float, float]:
+def measure_urgencies(rows: PairRows, n_blocks: Index) -> tuple[float, float]:
     """Return the largest residual that may rise, and the smallest that may fall."""
     top = bottom = spread(-BLOCKED, WIDTH)
     for start in range(0, n_blocks * _WIDTH, WIDTH):
@@ -117,7 +117,7 @@ def _choose(
 
 @inlined
 def _copy_points(
-    working: WorkingSet, size: Index, rows: Rows, n_columns: Index
+    working: WorkingSet, size: Index, rows: PairRows, n_columns: Index
 ) -> None:
     for member in range(size):
         row = working.members[member]
@@ -128,7 +128,7 @@ def _copy_points(
 
 @kernel
 def gather(
-    working: WorkingSet, rows: Rows, top: float, bottom: float, at: Record
+    working: WorkingSet, rows: PairRows, top: float, bottom: float, at: Record
 ) -> Index:
     """Fill the working set, and return its size rounded up to full blocks.
 

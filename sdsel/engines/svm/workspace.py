@@ -16,7 +16,7 @@ from sdsel.engines.svm.arrays import (
     WIDTH,
     WORTH_KEEPING,
     Data,
-    Rows,
+    PairRows,
     Task,
     WorkingSet,
 )
@@ -38,7 +38,7 @@ class Workspaces:
     @contextmanager
     def lend(
         self, data: Data, task: Task, n_threads: int
-    ) -> Iterator[tuple[Rows, WorkingSet]]:
+    ) -> Iterator[tuple[PairRows, WorkingSet]]:
         """Make room for a task, while that many threads may be at work."""
         shapes = _shapes(data, task, _KEPT_BYTES // max(n_threads, 2))
         sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in shapes]
@@ -49,8 +49,8 @@ class Workspaces:
             np.ndarray(shape, dtype, room, start)
             for (shape, dtype), start in zip(shapes, starts, strict=True)
         ]
-        n_fields = len(Rows._fields)
-        yield Rows._make(arrays[:n_fields]), WorkingSet._make(arrays[n_fields:])
+        n_fields = len(PairRows._fields)
+        yield PairRows._make(arrays[:n_fields]), WorkingSet._make(arrays[n_fields:])
         self._spare.append(room)
 
     def _take(self, size: int, spare: int) -> Array:
@@ -62,7 +62,7 @@ class Workspaces:
 
 
 def _shapes(data: Data, task: Task, kept_bytes: int) -> _Shapes:
-    """Describe the fields of `Rows`, and then those of `WorkingSet`."""
+    """Describe the fields of `PairRows`, and then those of `WorkingSet`."""
     (n_subsets, n_columns), dtype = task.subsets.shape, data.columns.dtype
     sizes = sorted((data.starts[1:] - data.starts[:-1]).tolist())
     n_rows = WIDTH * count_blocks(sum(sizes[-2:]), WIDTH)

@@ -27,7 +27,7 @@ ENTER, _KEEP, _DROP = range(3)
 _BETTER = 1 - 1e-11
 
 
-class Tree(NamedTuple):
+class SearchTree(NamedTuple):
     """The path from the root, and the best subset so far of each size."""
 
     #: As in `FullModel`.
@@ -69,7 +69,9 @@ class Large(NamedTuple):
 
 
 @kernel
-def explore(tree: Tree, small: Small, large: Large, depth: int, n_moves: int) -> int:
+def explore(
+    tree: SearchTree, small: Small, large: Large, depth: int, n_moves: int
+) -> int:
     """Make up to `n_moves` moves. Return the depth to go on from, or -1 at the end."""
     for _ in range(n_moves):
         move, n_kept = tree.move[depth], tree.n_kept[depth]
@@ -97,7 +99,7 @@ def explore(tree: Tree, small: Small, large: Large, depth: int, n_moves: int) ->
 
 @inlined
 def _may_improve(
-    tree: Tree, large: Large, n_kept: int, n_dropped: int, free: Array, move: int
+    tree: SearchTree, large: Large, n_kept: int, n_dropped: int, free: Array, move: int
 ) -> bool:
     """Tell whether the bound leaves room for a better subset after a move."""
     cost, least_cost = large.cost[n_dropped], large.least_cost[n_dropped]
@@ -119,7 +121,7 @@ def _may_improve(
 
 
 @inlined
-def _count_extra_columns(tree: Tree, features: Array) -> int:
+def _count_extra_columns(tree: SearchTree, features: Array) -> int:
     """Count the columns of some features beyond one each."""
     count = 0
     if tree.starts[-1] >= len(tree.starts):
@@ -129,7 +131,7 @@ def _count_extra_columns(tree: Tree, features: Array) -> int:
 
 
 @inlined
-def _score(tree: Tree, small: Small, n_kept: int, free: Array) -> None:
+def _score(tree: SearchTree, small: Small, n_kept: int, free: Array) -> None:
     """Score the small model, and its sum with each free feature of one column."""
     rows, rank = small.rows[n_kept], small.rank[n_kept]
     target, end = len(rows) - 1, rows.shape[1]
@@ -146,7 +148,7 @@ def _score(tree: Tree, small: Small, n_kept: int, free: Array) -> None:
 
 
 @inlined
-def _record(tree: Tree, size: int, rss: float, rank: int) -> None:
+def _record(tree: SearchTree, size: int, rss: float, rank: int) -> None:
     loss = max(rss, PERFECT_FIT) * tree.penalties[rank]
     if loss < _BETTER * tree.best_loss[size]:
         tree.best_loss[size] = loss
@@ -155,7 +157,7 @@ def _record(tree: Tree, size: int, rss: float, rank: int) -> None:
 
 
 @inlined
-def _sort_by_cost(tree: Tree, large: Large, n_dropped: int, free: Array) -> None:
+def _sort_by_cost(tree: SearchTree, large: Large, n_dropped: int, free: Array) -> None:
     """Price the free features, and sort them. They come nearly sorted."""
     cost, least_cost = large.cost[n_dropped], large.least_cost[n_dropped]
     for place in range(len(free)):
@@ -178,7 +180,7 @@ def _sort_by_cost(tree: Tree, large: Large, n_dropped: int, free: Array) -> None
 
 
 @inlined
-def _keep(tree: Tree, small: Small, n_kept: int, free: Array) -> None:
+def _keep(tree: SearchTree, small: Small, n_kept: int, free: Array) -> None:
     """Make the next small model, by regressing all else on the last free feature."""
     source, rows = small.rows[n_kept], small.rows[n_kept + 1]
     tree.kept[n_kept], small.rank[n_kept + 1] = free[-1], small.rank[n_kept]
@@ -196,7 +198,7 @@ def _keep(tree: Tree, small: Small, n_kept: int, free: Array) -> None:
 
 
 @inlined
-def _drop(tree: Tree, large: Large, n_dropped: int, free: Array) -> None:
+def _drop(tree: SearchTree, large: Large, n_dropped: int, free: Array) -> None:
     """Make the next large model, by setting the last free feature's weights to zero."""
     source, new = n_dropped, n_dropped + 1
     large.rss[new], large.rank[new] = large.rss[source], large.rank[source]

@@ -8,8 +8,8 @@ from sdsel.search.best_subset.branching import (
     ENTER,
     WIDTH,
     Large,
+    SearchTree,
     Small,
-    Tree,
     explore,
 )
 from sdsel.search.best_subset.full_model import FullModel
@@ -56,11 +56,11 @@ class BranchAndBound:
         return np.asarray(self._tree.best[self._sizes, : self._sizes[-1]])
 
 
-def _start_tree(model: FullModel, sizes: Array, penalty: float) -> Tree:
+def _start_tree(model: FullModel, sizes: Array, penalty: float) -> SearchTree:
     n_depths = len(model.starts)
     best_loss = np.zeros(n_depths)
     best_loss[sizes] = np.inf
-    return Tree(
+    return SearchTree(
         starts=model.starts,
         penalties=np.exp(penalty * np.arange(len(model.columns) + 1)),
         n_kept=np.zeros(n_depths, dtype=np.intp),
