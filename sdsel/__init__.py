@@ -8,13 +8,16 @@ from sdsel.extraction.pca import PCA
 from sdsel.extraction.pcacv import PCACV
 from sdsel.inspection.assessment import Assessment
 from sdsel.inspection.assessment_display import AssessmentDisplay
+from sdsel.inspection.explanation import Explanation
 from sdsel.inspection.nested import assess
 from sdsel.inspection.projection_display import ProjectionDisplay
 from sdsel.inspection.search_display import SearchDisplay
 from sdsel.inspection.stability_display import StabilityDisplay
+from sdsel.inspection.swaps import explain
 from sdsel.selection.exhaustive import ExhaustiveSelector
 from sdsel.selection.individual import IndividualSelector
 from sdsel.selection.manual import ManualSelector
+from sdsel.selection.model import SelectedModel
 from sdsel.selection.ranking import RankingSelector
 from sdsel.selection.sequential import (
     BackwardSelector,
@@ -36,6 +39,7 @@ __all__ = [
     "AssessmentDisplay",
     "BackwardSelector",
     "ExhaustiveSelector",
+    "Explanation",
     "FloatingSelector",
     "ForwardSelector",
     "GeneticSelector",
@@ -47,9 +51,11 @@ __all__ = [
     "RandomSelector",
     "RankingSelector",
     "SearchDisplay",
+    "SelectedModel",
     "SequentialFloatingSelector",
     "StabilityDisplay",
     "StabilitySelector",
     "TreeSelector",
     "assess",
+    "explain",
 ]

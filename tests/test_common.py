@@ -69,13 +69,15 @@ LEFT_OUT = [
 def test_every_public_estimator_is_checked():
     public = [getattr(sdsel, name) for name in sdsel.__all__]
     classes = [item for item in public if isinstance(item, type)]
-    assert {cls for cls in classes if issubclass(cls, BaseEstimator)} == set(ESTIMATORS)
+    checked = {*ESTIMATORS, sdsel.SelectedModel}  # the last among its own tests
+    assert {cls for cls in classes if issubclass(cls, BaseEstimator)} == checked
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", [*ESTIMATORS, sdsel.SelectedModel])
 def test_help_lists_every_parameter_and_fitted_attribute(cls):
     X, y = toy()
-    fitted = cls().fit(pd.DataFrame(X, columns=list("abcd")), y)
+    args = [sdsel.ForwardSelector()] if cls is sdsel.SelectedModel else []
+    fitted = cls(*args).fit(pd.DataFrame(X, columns=list("abcd")), y)
     attributes = {name for name in dir(fitted) if re.fullmatch("[a-z].*_", name)}
     documented = set(re.findall(r"^ *([a-z]\w*) : ", cls.__doc__, flags=re.MULTILINE))
     assert documented == attributes | set(fitted.get_params(deep=False))

@@ -1,11 +1,12 @@
 """Store what a release's users may have stored, and what it answered.
 
-Run it in a checkout of that release: ``python -m tests.stored.record FOLDER``.
+Run it in a checkout of that release: ``python -m tests.stored.record FOLDER``. With
+``--new``, it stores only the cases that no folder beside that one has.
 """
 
+import argparse
 import json
 import pickle
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -98,7 +99,11 @@ def answers(estimator, X):
     }
 
 
-def record(folder):
+def predictions(model, X):
+    return [each.predict_proba(X[::60]).tolist() for each in (model, model.pipeline_)]
+
+
+def record(folder, only_new):
     X, y = load_table()
     stored = {name: each.fit(X, y) for name, each in estimators().items()}
     expected = {name: answers(each, X) for name, each in stored.items()}
@@ -113,11 +118,25 @@ def record(folder):
     )
     stored["map"] = sdsel.AffineMap.from_estimator(steps.fit(X, y))
     expected["map"] = steps.transform(X[::60]).tolist()
+    model = sdsel.SelectedModel(estimators()["forward_pipeline"]).fit(X, y)
+    stored["model"], expected["model"] = model, predictions(model, X)
+    stored["explanation"] = sdsel.explain(model, X, y, random_state=0)
+    expected["explanation"] = repr(stored["explanation"])
+    for other in folder.parent.glob("*/expected.json") if only_new else ():
+        if other.parent != folder:
+            for name in json.loads(other.read_text()).keys() & stored.keys():
+                del stored[name], expected[name]
+    folder.mkdir(exist_ok=True)
     for name, each in stored.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(each, protocol=4))
-    (folder / "map.json").write_text(json.dumps(stored["map"].to_dict()))
+    if "map" in stored:
+        (folder / "map.json").write_text(json.dumps(stored["map"].to_dict()))
     (folder / "expected.json").write_text(json.dumps(expected))
 
 
 if __name__ == "__main__":
-    record(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--new", action="store_true")
+    arguments = parser.parse_args()
+    record(arguments.folder, arguments.new)

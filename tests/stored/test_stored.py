@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -12,18 +13,13 @@ from sklearn.utils import estimator_html_repr
 
 import sdsel
 from sdsel.core.migrations import STATE_VERSION
-from tests.stored.record import estimators, load_table, texts
+from tests.stored.record import estimators, load_table, predictions, texts
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.InconsistentVersionWarning"
 )
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
 X, y = load_table()
-
-
-@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
-def release(request):
-    return request.param
 
 
 def stored_in(release):
@@ -71,15 +67,33 @@ def test_an_estimator_has_all_of_todays_state_and_refits(release, name):
     assert stored.fit(X, y).summary() == fresh.summary()
 
 
-def test_an_old_search_has_the_new_columns_and_its_own_estimator(release):
-    stored, _ = load(release, "forward")
+@cases(["forward"])
+def test_an_old_search_has_the_new_columns_and_its_own_estimator(release, name):
+    stored, _ = load(release, name)
     assert stored.history_["feature"] == X.columns[stored.order_].tolist()
     assert "KNeighborsClassifier(n_neighbors=1)" in repr(stored.get_estimator())
     assert sdsel.SearchDisplay.from_estimator(stored).choice[1] == stored.best_error_
 
 
-def test_an_assessment(release):
-    stored, expected = load(release, "assessment")
+@cases(["model"])
+def test_a_model_gives_its_old_predictions_and_refits(release, name):
+    stored, expected = load(release, name)
+    assert_allclose(predictions(stored, X), expected, atol=1e-9)
+    assert stored.pipeline_[-1] is stored.estimator_
+    assert set(vars(stored)) == set(vars(clone(stored).fit(X, y)))
+
+
+@cases(["explanation"])
+def test_an_explanation(release, name):
+    stored, expected = load(release, name)
+    assert repr(stored) == expected
+    assert stored.measure in stored.plot().get_xlabel()
+    assert set(vars(stored)) == {field.name for field in fields(sdsel.Explanation)}
+
+
+@cases(["assessment"])
+def test_an_assessment(release, name):
+    stored, expected = load(release, name)
     assert repr(stored) == expected
     assert set(vars(stored)) == set(vars(sdsel.assess(sdsel.ManualSelector(0), X, y)))
 
@@ -104,8 +118,9 @@ def test_every_public_class_has_been_stored():
     assert kinds == {item for item in public if isinstance(item, type)}
 
 
-def test_an_affine_map(release):
-    stored, expected = load(release, "map")
+@cases(["map"])
+def test_an_affine_map(release, name):
+    stored, expected = load(release, name)
     read = sdsel.AffineMap.from_dict(json.loads((release / "map.json").read_text()))
     for each in (stored, read):
         assert_allclose(each.transform(X[::60][list(each.input_names)]), expected)
