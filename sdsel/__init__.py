@@ -8,12 +8,12 @@ from sdsel.extraction.pca import PCA
 from sdsel.extraction.pcacv import PCACV
 from sdsel.inspection.assessment import Assessment
 from sdsel.inspection.assessment_display import AssessmentDisplay
+from sdsel.inspection.explaining import explain
 from sdsel.inspection.explanation import Explanation
 from sdsel.inspection.nested import assess
 from sdsel.inspection.projection_display import ProjectionDisplay
 from sdsel.inspection.search_display import SearchDisplay
 from sdsel.inspection.stability_display import StabilityDisplay
-from sdsel.inspection.swaps import explain
 from sdsel.selection.exhaustive import ExhaustiveSelector
 from sdsel.selection.individual import IndividualSelector
 from sdsel.selection.manual import ManualSelector

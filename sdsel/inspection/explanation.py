@@ -15,8 +15,8 @@ from sdsel.inspection.plotting import AS_TEXT, pyplot, shorten
 
 #: A gain is clear if it is over this many standard errors.
 CLEAR = 2
-#: The text and the plot show this many of the dropped features that have no remark.
-_FEW = 5
+#: The most dropped features in the text, and the few with no remark that it shows.
+_MOST_DROPPED, _FEW = 30, 5
 _HEADINGS = {
     True: ("kept", "loss without it", "stand-in"),
     False: ("dropped", "gain with it", "could replace"),
@@ -97,6 +97,7 @@ class Explanation(Versioned):
         right = ax.secondary_yaxis("right")
         right.set_yticks(places, remarks, fontsize="small", **AS_TEXT)
         right.tick_params(length=0)
+        ax.locator_params("x", nbins=5)
         ax.axvline(0, color="0.3", linewidth=0.8)
         ax.set_ylim(places[-1] + 0.7, places[0] - 0.7)
         ax.set_xlabel(f"change in {self.measure}, ± standard error", **AS_TEXT)
@@ -141,7 +142,7 @@ class Explanation(Versioned):
     def _lines(self, kept: bool) -> list[str]:
         """Lay out one side of the table, without the columns that it leaves empty."""
         table, form = self.table, self._format()
-        shown = self._notable(kept)[: html.MOST_SHOWN]
+        shown = self._notable(kept)[: html.MOST_SHOWN if kept else _MOST_DROPPED]
         gains = [
             ""
             if np.isnan(gain)
@@ -191,21 +192,23 @@ class Explanation(Versioned):
         return np.asarray(self.table["gain"] > CLEAR * self.table["gain_error"])
 
     def _format(self) -> str:
-        return f"z{number_format(self.table['gain'])}"
+        form = number_format(gains := self.table["gain"])
+        finer = form == ".3f" and not (abs(gains) > 0.1).any()
+        return "z,.4f" if finer else f"z,{form}"
 
     def _count(self) -> str:
         return f"{len(self._side(True)):,} of {len(self.table['kept']):,} features kept"
 
     def _title(self) -> str:
-        score = format(self.score, number_format(self.score))
+        score = format(self.score, f",{number_format(self.score)}")
         return f"{self._count()}: {self.measure} is {score} on {self.rows}."
 
     def _caveats(self, marked: str) -> str:
         return (
-            f"A figure {marked} is over {CLEAR} standard errors above zero. A stand-in "
-            "resembles a kept feature, and makes up most of its loss when they are "
-            "swapped. If these rows also made the choice, the score and the kept "
-            "features' losses flatter."
+            f"A figure {marked} is over {CLEAR} standard errors above zero; among many "
+            "features, chance alone gives a few. A stand-in resembles a kept feature, "
+            "and makes up most of its loss. If these rows also made the choice, they "
+            "flatter the score and the kept features."
         )
 
 

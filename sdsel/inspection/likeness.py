@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse, stats
 
+from sdsel.core.column_map import ColumnMap
 from sdsel.core.limits import MEMORY_BUDGET
 from sdsel.core.types import Array, Table
 from sdsel.tables.categories import Kind, code_tables
@@ -14,19 +15,37 @@ _N_BINS, _MOST_LEVELS = 8, 100
 _FALSE_ALARM = 0.05
 
 
-def rate_likeness(X: Table, kept: Array, random: np.random.Generator) -> Array:
-    """Rate, from 0 to 1, how much each kept column shares with each column of `X`.
+def rate_likeness(
+    X: Table, truth: Array | None, features: ColumnMap, kept: Array, seed: int
+) -> tuple[Array, Array]:
+    """Rate each kept feature's likeness to each dropped one, from 0 to 1.
 
-    It is 0 unless they share more than chance would give.
+    It is 0 unless they share more than chance would give. Also mark the kept features
+    that are related to the target in that sense.
     """
-    n_rows = min(X.shape[0], _MOST_ROWS, MEMORY_BUDGET // (8 * X.shape[1]))
-    sample = take_rows(X, np.sort(random.choice(X.shape[0], n_rows, replace=False)))
-    coded = code_tables([sample.toarray() if sparse.issparse(sample) else sample])
-    values = np.where(np.isfinite(coded.values), coded.values, np.nan)
-    ranks = np.nan_to_num(stats.rankdata(values, "min", axis=0, nan_policy="omit"))
-    is_number = np.array([kind is Kind.NUMBERS for kind in coded.kinds])
-    bins = np.where(is_number, np.ceil(ranks * _N_BINS / n_rows), ranks)
-    level = _FALSE_ALARM / (3 * len(kept) * X.shape[1])
+    if not len(kept):
+        return np.zeros((0, len(features))), np.zeros(0, dtype=bool)
+    n_rows = min(X.shape[0], _MOST_ROWS, MEMORY_BUDGET // (32 * X.shape[1]))
+    rows = np.sort(np.random.default_rng(seed).choice(X.shape[0], n_rows, False))
+    coded = code_tables([take_rows(X, rows)])
+    target = np.zeros(n_rows) if truth is None else truth[rows]
+    is_number = np.array([*(kind is Kind.NUMBERS for kind in coded.kinds), True])
+    values = np.column_stack([coded.values, target])
+    pairs = _rate_columns(values, is_number, features.columns(kept))
+    likeness = pairs[:, np.append(features.members, -1)]
+    for axis, widths in enumerate(
+        [features.widths[kept], np.append(features.widths, 1)]
+    ):
+        likeness = np.maximum.reduceat(likeness, np.cumsum(widths) - widths, axis)
+    likeness[:, kept] = 0
+    return likeness[:, :-1], likeness[:, -1] > 0
+
+
+def _rate_columns(values: Array, is_number: Array, kept: Array) -> Array:
+    values = np.where(np.isfinite(values), values, np.nan)
+    ranks = np.nan_to_num(stats.rankdata(values, axis=0, nan_policy="omit"))
+    bins = np.where(is_number, np.ceil(ranks * _N_BINS / len(ranks)), ranks)
+    level = _FALSE_ALARM / (3 * len(kept) * values.shape[1])
     measures = [
         _correlate(ranks, kept, level, partial=False),
         _correlate(values, kept, level, partial=True),  # a total and its parts

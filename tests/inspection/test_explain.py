@@ -177,6 +177,19 @@ def test_twins_and_proxies_are_paired_and_nothing_else(seed, n_noise):
     assert table.index[4] == "missed"
 
 
+def test_a_twin_is_named_even_if_a_coarse_score_leaves_the_loss_unclear():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(600, 40))
+    y = X[:, :20].sum(axis=1) + random.normal(size=600) > 0
+    X[:, 20:30] = X[:, :10] + random.normal(0, 0.05, (600, 10))
+    table = table_of(by_hand(range(20), LogisticRegression(), X, y), X, y)
+    kept = table[table["kept"]]
+    unclear = kept[kept["gain"] < 2 * kept["gain_error"]]
+    assert stand_ins(unclear)
+    twins = {f"x{j}": f"x{j + 20}" for j in range(10)}
+    assert stand_ins(kept).items() <= twins.items()
+
+
 def test_a_second_signal_that_resembles_a_kept_one_is_no_stand_in():
     X, _ = letters(1000)
     X["b"] += 0.2 * X["a"]
