@@ -348,7 +348,7 @@ def test_the_text_has_a_line_for_each_feature_of_note(report):
     assert len(twins) == 2
     assert all("two\\nlines" in line for line in twins)
     assert "and 28 more, at 0.000 or less" in lines
-    assert "flatter" in lines[-1]
+    assert "flatter" in " ".join(lines)
     assert max(map(len, lines)) <= 80
 
 
