@@ -1,9 +1,4 @@
-"""Copies of a row, as oversampling or a careless join leaves them.
-
-A model that has trained on one copy recognises the other in any column, so noise
-looks predictive. But rows of a few yes-or-no answers are equal by chance, and then a
-new row will often equal a training row too. Only the first kind is kept together.
-"""
+"""Splitting rows so that the copies of a row, and a group, stay on one side."""
 
 import heapq
 from collections.abc import Iterable
@@ -15,60 +10,17 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold
 from sklearn.utils import check_random_state
 
-from sdsel.core.limits import blocks, count_blocks
 from sdsel.core.messages import listing, percent, warn
 from sdsel.core.types import Array, Seed, Table
 from sdsel.problem.problem import LeaveOneOutSplits
-from sdsel.tables.fingerprints import as_comparable, fingerprints
+from sdsel.tables.copies import find_copies, find_equal_rows, without_ids
+from sdsel.tables.fingerprints import as_comparable
 from sdsel.tables.targets import read_groups
 
-#: Neighbouring columns are judged together, in at most this many parts.
-_N_PARTS = 8
-#: A row is unusual if chance would give it fewer equals than this.
-_UNUSUAL = 0.02
-#: Unusual rows must repeat this many times more often than chance explains.
-_BEYOND_CHANCE = 20
-#: A table is few-valued if no column has more values than this in a sample of rows.
-_FEW_VALUES, _SAMPLE_ROWS = 16, 1000
-#: There, a few repeated rows in all prove nothing. Nor do many repeats of each row,
-#: as then every combination that can occur has been seen.
-_FEW_REPEATS, _MANY_REPEATS = 10, 8
-_N_FOLDS, _ID_SAMPLE_ROWS = 5, 64
+_N_FOLDS = 5
 #: scikit-learn balances mixed groups well, but takes a second for 5000 of them.
 _FEW_GROUPS = 1000
 _TOLERATED_SHARE = 0.2
-
-
-def find_copies(X: Table) -> Array | None:
-    """Label the rows from 0 so that copies share a label. None if there are none.
-
-    Rows that are equal by chance are no copies, and keep labels of their own.
-    """
-    X = _without_ids(as_comparable(X))
-    if min(X.shape) < 2 or not _has_equal_rows(X):
-        return None
-    spans = blocks(X.shape[1], count_blocks(X.shape[1], _N_PARTS))
-    parts = np.array([fingerprints(X[:, span], span.start) for span in spans])
-    _, first, labels, counts = np.unique(
-        parts.sum(axis=0), return_index=True, return_inverse=True, return_counts=True
-    )
-    few_valued = _count_values(X[first[:_SAMPLE_ROWS]]) <= _FEW_VALUES
-    if few_valued and counts.mean() >= _MANY_REPEATS:
-        return None
-    if_independent, by_neighbors = _equals_by_chance(parts[:, first])
-    chance = np.maximum(if_independent, by_neighbors)
-    # A row that fills most of the table is a default, such as all zeros.
-    repeated = (counts > 1) & (counts <= len(labels) / 2)
-    unusual = chance < _UNUSUAL
-    extra = counts[repeated & unusual] - 1
-    if len(extra) <= _BEYOND_CHANCE * chance[unusual].sum() / 2:
-        return None
-    if few_valued and extra.sum() <= _FEW_REPEATS:
-        return None
-    copied = (repeated & (if_independent < 1))[labels]
-    # Numbered by position, so that the splits don't depend on the columns' units.
-    originals = np.where(copied, first[labels], np.arange(len(labels)))
-    return np.unique(originals, return_inverse=True)[1]
 
 
 def join_groups(groups: Array, copies: Array, strata: Array) -> Array:
@@ -145,14 +97,13 @@ def warn_of_divided_copies(
 
     `codes` is each row's position among the `classes`. Both are None in a regression.
     """
-    X = _without_ids(as_comparable(X))
+    X = without_ids(as_comparable(X))
     codes = np.zeros(X.shape[0], dtype=np.intp) if codes is None else codes
     if isinstance(splits, LeaveOneOutSplits):  # which would take quadratic time
         splits = [(np.arange(len(codes)),) * 2]
-    if not _has_equal_rows(X):
-        return
     # Equal rows are found far sooner than they are told from chance.
-    equals = np.unique(fingerprints(X), return_inverse=True)[1]
+    if (equals := find_equal_rows(X)) is None:
+        return
     if _share_divided(equals, codes, splits).max() <= _TOLERATED_SHARE:
         return
     if (copies := find_copies(X)) is None:
@@ -172,17 +123,6 @@ def warn_of_divided_copies(
         )
 
 
-def _without_ids(X: Table) -> Table:
-    """Drop the columns that give each row its own whole number, as an index does."""
-    if sparse.issparse(X) or X.dtype.kind == "b":
-        return X
-    sample = X[:_ID_SAMPLE_ROWS]
-    whole = np.flatnonzero((sample == np.round(sample)).all(axis=0))
-    untied = whole[np.diff(np.sort(sample[:, whole], axis=0), axis=0).all(axis=0)]
-    ids = [j for j in untied if not len(_repeats(X[:, j]))]
-    return np.delete(X, ids, axis=1) if 0 < len(ids) < X.shape[1] else X
-
-
 def _share_divided(
     copies: Array, codes: Array, splits: Iterable[tuple[Array, Array]]
 ) -> Array:
@@ -196,57 +136,6 @@ def _share_divided(
         recognised[validation] += n_training > trains[validation]
     totals = np.bincount(codes, validated).clip(min=1)
     return np.asarray(np.bincount(codes, recognised) / totals)
-
-
-def _has_equal_rows(X: Table) -> bool:
-    if not sparse.issparse(X) and X.shape[1] > _N_PARTS:
-        # A few columns tell most rows apart, which saves reading the rest.
-        few = np.asfortranarray(X[:, :: count_blocks(X.shape[1], _N_PARTS)])
-        keys = fingerprints(few)
-        if not len(repeats := _repeats(keys)):
-            return False
-        X = X[np.isin(keys, repeats)]
-    return bool(len(_repeats(fingerprints(X))))
-
-
-def _repeats(keys: Array) -> Array:
-    keys = np.sort(keys)
-    return np.asarray(keys[1:][keys[1:] == keys[:-1]])
-
-
-def _count_values(X: Table) -> int:
-    """Count the different values in the most varied column, or in a sparse matrix."""
-    columns = [X.data] if sparse.issparse(X) else X.T
-    return max(len(np.unique(column)) for column in columns)
-
-
-def _equals_by_chance(parts: Array) -> tuple[Array, Array]:
-    """Estimate in two ways how many equals chance would give each distinct row.
-
-    `parts` is (part, row), the fingerprints of runs of columns. The first estimate
-    takes the parts as independent. That is too low if columns go together, but then
-    there are near misses too. So the second counts the rows that agree outside some
-    columns, times the odds of agreeing inside them as well.
-    """
-    n_rows, whole = parts.shape[1], parts.sum(axis=0)
-    if_independent, by_neighbors = np.full(n_rows, float(n_rows)), np.zeros(n_rows)
-    for index, keys in enumerate([*parts, *parts.cumsum(axis=0)[1:-1:2]]):
-        inside, outside = _count_others(keys), _count_others(whole - keys)
-        by_neighbors = np.maximum(by_neighbors, outside * inside / (n_rows - inside))
-        if index < len(parts):
-            # Where nearly every value is new, a value is unlikely to come again.
-            least = _UNUSUAL if (inside == 0).mean() > 0.9 else 1
-            if_independent *= inside.clip(min=least) / n_rows
-    return if_independent, by_neighbors
-
-
-def _count_others(keys: Array) -> Array:
-    order, others = keys.argsort(), np.empty(len(keys))
-    ascending = keys[order]
-    ends = np.flatnonzero(np.append(ascending[1:] != ascending[:-1], True))
-    counts = np.diff(ends, prepend=-1)
-    others[order] = np.repeat(counts - 1, counts)
-    return others
 
 
 def _deal(

@@ -16,11 +16,11 @@ from sdsel.core.parameters import is_real, is_whole, require, require_flag
 from sdsel.core.types import Array, Seed, Table
 from sdsel.evaluation.copies import (
     count_groups,
-    find_copies,
     join_groups,
     rarest_classes,
     warn_of_divided_copies,
 )
+from sdsel.tables.copies import find_copies
 from sdsel.tables.targets import (
     could_be_labels,
     read_groups,

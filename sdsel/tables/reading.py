@@ -1,7 +1,8 @@
 """Reading users' tables: arrays, lists, sparse matrices and data frames."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, time, timedelta
 from itertools import filterfalse
 from typing import Any
@@ -15,7 +16,7 @@ from sdsel.core.limits import MEMORY_BUDGET
 from sdsel.core.messages import listing
 from sdsel.core.types import Array, Table
 
-_NOT_NUMBERS = (str, bytes, date, time, timedelta, np.datetime64, np.timedelta64)
+NOT_NUMBERS = (str, bytes, date, time, timedelta, np.datetime64, np.timedelta64)
 
 
 def is_frame(X: Table) -> bool:
@@ -77,17 +78,25 @@ def as_numbers(X: Table, *, finite: bool = True, keep_sparse: bool = False) -> T
     values become NaN, which `finite` refuses.
     """
     labels = column_labels(X)
-    if labels is not None:
-        X = _frame_to_array(X)
-    elif sparse.issparse(X):
-        X = X if keep_sparse else densify(X)
-    elif X.dtype.kind not in "biuf":
-        X = _columns_to_floats(dict(enumerate(X.T)))
+    if not sparse.issparse(X) and (labels is not None or X.dtype.kind not in "biuf"):
+        X = _read_numbers(X, labels or range(X.shape[1]))
+    elif not keep_sparse:
+        X = densify(X)
     if X.dtype not in (np.float32, np.float64):
         X = X.astype(np.float64)
     if finite:
         require_finite(X, labels)
     return X
+
+
+def plain_columns(X: Table) -> Array:
+    """Mark the columns whose type says that they hold numbers or booleans."""
+    if not is_frame(X):
+        return np.full(X.shape[1], X.dtype.kind in "biuf")
+    if nw.dependencies.is_pandas_dataframe(X):
+        return np.array([dtype.kind in "biuf" for dtype in X.dtypes])
+    dtypes = nw.from_native(X).schema.dtypes()
+    return np.array([dtype.is_numeric() or dtype == nw.Boolean for dtype in dtypes])
 
 
 def precision(X: Table) -> Array:
@@ -192,54 +201,99 @@ def shuffle_columns(X: Table, columns: Array, order: Array) -> Table:
     return np.where(moved, X[order], X)
 
 
+def read_as_floats(
+    tables: Sequence[Table], convert: Callable[[int, list[Any]], Iterable[float]]
+) -> Array:
+    """Read tables with the same columns, one after another, as one array.
+
+    `plain_columns` are read whole. For each other, `convert` gets its position and its
+    distinct cells, and gives their floats. The result may share memory with a table.
+    """
+    plain = np.logical_and.reduce([plain_columns(X) for X in tables])
+    if plain.all():
+        arrays = [frame_cells(X) if is_frame(X) else densify(X) for X in tables]
+        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+    values = np.empty((sum(X.shape[0] for X in tables), len(plain)))
+    if len(numbers := np.flatnonzero(plain)):
+        parts = [take_columns(X, numbers) for X in tables]
+        values[:, numbers] = read_as_floats(parts, convert)
+    for j in np.flatnonzero(~plain).tolist():
+        cells, positions = distinct_cells(tables, j)
+        values[:, j] = np.fromiter(convert(j, cells), np.float64)[positions]
+    return values
+
+
 def frame_cells(X: Table) -> Array:
-    """Return a frame of numbers and booleans as an array."""
+    """Return a frame of `plain_columns` as an array, with NaN for its gaps."""
+    pandas = nw.dependencies.is_pandas_dataframe(X)
+    dtypes = set(X.dtypes if pandas else nw.from_native(X).schema.dtypes())
+    if pandas and all(isinstance(t, np.dtype) and t.kind in "iuf" for t in dtypes):
+        return np.asarray(X.to_numpy())
     frame = nw.from_native(X, eager_only=True)
-    if all(dtype.is_numeric() for dtype in frame.schema.dtypes()):
+    if not pandas and all(t.is_float() or t.is_integer() for t in dtypes):
         return np.asarray(frame.to_numpy())
-    return _frame_to_array(X)
+    return np.array(list(map(_column_cells, frame.iter_columns()))).T
 
 
-def _frame_to_array(X: Table) -> Array:
-    if nw.dependencies.is_pandas_dataframe(X):
-        plain = all(isinstance(t, np.dtype) and t.kind in "iuf" for t in set(X.dtypes))
-    else:
-        dtypes = set(nw.from_native(X).schema.dtypes())
-        plain = all(dtype.is_float() or dtype.is_integer() for dtype in dtypes)
-    frame = nw.from_native(X, eager_only=True)
-    if plain:
-        return np.asarray(X.to_numpy() if hasattr(X, "to_numpy") else frame.to_numpy())
-    return _columns_to_floats({c.name: _cells(c) for c in frame.iter_columns()})
-
-
-def _cells(column: nw.Series[Any]) -> Array:
-    if column.dtype.is_temporal():
-        return np.fromiter(column.to_list(), dtype=object)
+def _column_cells(column: nw.Series[Any]) -> Array:
     cells = np.asarray(column.to_numpy())
-    if cells.dtype.kind in "biuf":
-        return cells
-    return np.where(column.is_null().to_numpy(), np.nan, cells.astype(object))
+    if cells.dtype == object:  # decimals, or booleans with gaps
+        cells = np.where(column.is_null().to_numpy(), np.nan, cells)
+    return cells if cells.dtype.kind in "iuf" else cells.astype(np.float64)
 
 
-def _columns_to_floats(columns: dict[Any, Array]) -> Array:
-    refuse_text(
-        {
-            label: cells
-            for label, cells in columns.items()
-            if cells.dtype.kind not in "biuf"
-            and any(isinstance(cell, _NOT_NUMBERS) for cell in cells)
-        }
-    )
-    return np.array([_to_floats(cells, label) for label, cells in columns.items()]).T
+def distinct_cells(tables: Sequence[Table], j: int) -> tuple[list[Any], Array]:
+    """List a column's cells with few repeats, and each row's place in that list."""
+    cells: list[Any] = []
+    positions = []
+    for distinct, codes in (_factorise(X, j) for X in tables):
+        positions.append(len(cells) + codes)
+        cells += distinct
+    return cells, np.concatenate(positions)
 
 
-def _to_floats(cells: Array, label: object) -> Array:
-    if cells.dtype.kind in "biuf":
-        return cells if cells.dtype == np.float32 else cells.astype(np.float64)
-    try:
-        return np.array([np.nan if is_missing(c) else float(c) for c in cells])
-    except TypeError as error:
-        raise TypeError(f"{error}, in column {label!r}.") from None
+def _factorise(X: Table, j: int) -> tuple[list[Any], Array]:
+    if nw.dependencies.is_pandas_dataframe(X):
+        column = X.iloc[:, j]
+        if column.dtype != object:  # in objects, it would merge None with NaN
+            with suppress(NotImplementedError):  # for Arrow's lists
+                codes, distinct = column.array.factorize(use_na_sentinel=False)
+                return distinct.tolist(), codes.astype(np.intp)
+        cells = column.tolist()
+    elif is_frame(X):
+        cells = nw.from_native(X)[:, j].to_list()
+    else:
+        column = densify(X[:, [j]])[:, 0]
+        # tolist would turn fine times into integers.
+        cells = list(column) if column.dtype.kind in "mM" else column.tolist()
+    # Floats seldom repeat, and cells such as lists have no hash.
+    if set(map(type, cells)) != {float}:
+        with suppress(TypeError):
+            code_of = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+            return list(code_of), np.fromiter(map(code_of.get, cells), np.intp)
+    return cells, np.arange(len(cells))
+
+
+def _read_numbers(X: Table, labels: Sequence[Any]) -> Array:
+    text = {}
+
+    def convert(j: int, cells: list[Any]) -> list[float]:
+        if any(isinstance(c, NOT_NUMBERS) and not is_missing(c) for c in cells):
+            text[labels[j]] = cells
+            return [np.nan] * len(cells)
+        try:
+            return to_floats(cells)
+        except TypeError as error:
+            raise TypeError(f"{error}, in column {labels[j]!r}.") from None
+
+    values = read_as_floats([X], convert)
+    refuse_text(text)
+    return values
+
+
+def to_floats(cells: list[Any]) -> list[float]:
+    """Convert cells that are numbers or gaps."""
+    return [np.nan if is_missing(cell) else float(cell) for cell in cells]
 
 
 def refuse_text(columns: Mapping[Any, Iterable[Any]]) -> None:

@@ -16,9 +16,10 @@ from sdsel.core.scheduler import Scheduler
 from sdsel.core.threads import Threads
 from sdsel.engines.engine import Status
 from sdsel.engines.linear import arrays, pseudo_inverse
-from sdsel.engines.linear.equal_rows import hash_cells, tie_equal_rows
+from sdsel.engines.linear.equal_rows import tie_equal_rows
 from sdsel.engines.linear.factorise import plan_removals, plan_subsets
 from sdsel.engines.linear.pseudo_inverse import Neighbourhood, PseudoInverse
+from sdsel.tables.fingerprints import hash_cells
 from tests.engines.test_linear_models import (
     assert_responses,
     categories,
@@ -206,7 +207,7 @@ def test_equal_rows_take_the_outputs_of_the_first(n_rows, levels, seed):
         np.tile(np.arange(n_rows) * 1.0, (2, 2, 1)),
         np.array([[0, 3], [1, -1]]),
     )
-    tie_equal_rows(outputs, hash_cells(X.T), np.arange(4), removed)
+    tie_equal_rows(outputs, hash_cells(X).T, np.arange(4), removed)
     for ours, rest in zip(outputs, (X[:, [1, 2]], X[:, [0, 2, 3]]), strict=True):
         firsts = (rest[:, None] == rest).all(axis=2).argmax(axis=1)
         assert_array_equal(ours, [firsts, firsts])

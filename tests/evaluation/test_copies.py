@@ -10,7 +10,8 @@ from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
 
 from sdsel import ForwardSelector, HoldOut
-from sdsel.evaluation.copies import find_copies, shuffled_folds, warn_of_divided_copies
+from sdsel.evaluation.copies import shuffled_folds, warn_of_divided_copies
+from sdsel.tables.copies import find_copies
 
 SEEDS = st.integers(0, 9999)
 

@@ -1,8 +1,7 @@
 """Keeping tied the rows that differ only in removed columns.
 
 Subtracting those columns' terms leaves their rounding behind, and a ranking would order
-the rows by it. They are found by a 64-bit hash, which two other rows share too seldom
-to matter.
+the rows by it. They are found by their fingerprints.
 """
 
 import numpy as np
@@ -11,21 +10,11 @@ from sdsel.core.types import Array
 from sdsel.kernels.compiled import kernel
 
 
-def hash_cells(columns: Array) -> Array:
-    """Scramble the bits of each (column, row), in another way for each column."""
-    # Adding zero merges -0.0 with 0.0.
-    hashes: Array = np.add(columns, 0.0, order="C").view(np.uint64)
-    shape = 3, len(columns), 1
-    for factors in np.random.default_rng(0).integers(0, 2**64, shape, np.uint64) | 1:
-        hashes ^= hashes >> 32
-        hashes *= factors
-    return hashes
-
-
 def tie_equal_rows(outputs: Array, hashes: Array, base: Array, removed: Array) -> None:
     """Give each row the outputs of the first that equals it.
 
     `outputs` is (subset, output, row), for `base` less each padded row of `removed`.
+    `hashes` is (column, row), and adds up to the fingerprints.
     """
     keys = np.tile(hashes[base].sum(axis=0), (len(removed), 1))
     for columns in removed.T:

@@ -23,6 +23,7 @@ from sdsel.engines.linear.arrays import (
 )
 from sdsel.engines.linear.request import COUNTS, DIFFERENCE, LABELS, OUTPUTS, Request
 from sdsel.engines.linear.solver import find_breakdowns, solve, solve_removals
+from sdsel.tables.fingerprints import hash_cells
 
 #: Subsets of this size are solved sooner than they are sorted.
 _FEW_COLUMNS = 8
@@ -197,9 +198,7 @@ class LinearModel:
 
     @cached_property
     def _hashes(self) -> Array:
-        from sdsel.engines.linear.equal_rows import hash_cells
-
-        return hash_cells(self.validation().T)
+        return np.ascontiguousarray(hash_cells(self.validation()).T)
 
 
 class LinearClassifier(LinearModel):
