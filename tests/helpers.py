@@ -133,6 +133,12 @@ def neighbor_score(X, y, splits, subset, k=1):
     )
 
 
+def default_score(X, y, splits, subset):
+    """1-NN on the columns over their deviations in each split's training rows."""
+    scores = [neighbor_score(X / X[s[0]].std(axis=0), y, [s], subset) for s in splits]
+    return np.mean(scores)
+
+
 def refit_score(estimator, X, y, splits, subset, scoring):
     """A plain loop of fit and score, NaN if it fails."""
     X, scorer = X[:, list(subset)], get_scorer(scoring)

@@ -3,8 +3,10 @@
 import contextlib
 import inspect
 import os
+import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
 
@@ -20,6 +22,7 @@ _NOT_THE_USERS = (
     *(f"{Path(module.__file__).parent}{os.sep}" for module in (sklearn, joblib)),
     contextlib.__file__,
 )
+_MUTED = ContextVar[tuple[str, ...]]("muted", default=())
 
 
 def listing(items: Iterable[object], limit: int = 5) -> str:
@@ -53,8 +56,20 @@ def number_format(values: ArrayLike) -> str:
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's own line."""
+    if any(re.match(pattern, message) for pattern in _MUTED.get()):
+        return
     level = 1
     frame: FrameType | None = inspect.currentframe()
     while frame and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextlib.contextmanager
+def muted(*patterns: str) -> Iterator[None]:
+    """Drop some of our warnings on this thread. A filter would act on all threads."""
+    token = _MUTED.set((*_MUTED.get(), *patterns))
+    try:
+        yield
+    finally:
+        _MUTED.reset(token)

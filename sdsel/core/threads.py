@@ -1,11 +1,14 @@
 """Threads for kernels that release the GIL."""
 
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any, TypeVar
 
 import joblib
+from sklearn import get_config, set_config
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -58,7 +61,10 @@ class Threads:
         at_home = n_jobs is None and is_remote(active_backend())
         jobs = 1 if at_home else count_jobs(n_jobs)
         self.count = 1 if jobs == 1 else min(jobs, joblib.cpu_count())
-        self._pool = ThreadPoolExecutor(self.count) if self.count > 1 else None
+        self._pool = None
+        if self.count > 1:  # each thread has its own settings of scikit-learn
+            configure = partial(set_config, **get_config())
+            self._pool = ThreadPoolExecutor(self.count, initializer=configure)
         self._owner = threading.current_thread()
         self._queues: list[list[int]] = []
 
@@ -95,15 +101,19 @@ class Threads:
         self._queues = [*filter(None, self._queues), waiting]
         inner = threading.current_thread() is not self._owner
         n_helpers = min(self.count, len(items)) - inner
-        helpers = [self._pool.submit(work) for _ in range(n_helpers)]
         if inner:
+            helpers = [self._pool.submit(work) for _ in range(n_helpers)]
             work()
         else:
-            try:
-                while wait(helpers, _WAKE_SECONDS).not_done:
-                    pass
-            finally:
-                waiting.clear()  # Ctrl-C reaches only this thread
+            # scikit-learn's input checks swap the process's warning filters, and on
+            # several threads may put back the wrong ones.
+            with warnings.catch_warnings():
+                try:
+                    helpers = [self._pool.submit(work) for _ in range(n_helpers)]
+                    while wait(helpers, _WAKE_SECONDS).not_done:
+                        pass
+                finally:
+                    waiting.clear()  # Ctrl-C reaches only this thread
         for helper in helpers:
             if not helper.cancel():
                 helper.result()

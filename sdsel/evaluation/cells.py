@@ -13,7 +13,6 @@ from sklearn.utils import get_tags
 from sdsel.core.parameters import is_flat
 from sdsel.core.supported import Unsupported
 from sdsel.core.types import Estimator, Table
-from sdsel.preprocessing import scalers
 from sdsel.preprocessing.column_settings import (
     FOREIGN,
     cannot_follow,
@@ -22,6 +21,7 @@ from sdsel.preprocessing.column_settings import (
     restrict,
 )
 from sdsel.preprocessing.stage import flatten
+from sdsel.preprocessing.steps import SCALERS
 from sdsel.problem.problem import Problem, Rows
 from sdsel.tables.categories import (
     Kind,
@@ -131,15 +131,15 @@ def _refuse_encoded_ids(problem: Problem, names: list[Any]) -> None:
         branches = problem.stage.branches
     except Unsupported:
         return
-    for steps, columns in branches:
+    for branch in branches:
         if not any(
             type(step) is OneHotEncoder
             and step.max_categories is step.min_frequency is None
             and isinstance(step.categories, str)
-            for step in steps
+            for step in branch.steps
         ):
             continue
-        for j in columns.tolist():
+        for j in branch.columns.tolist():
             count = len(problem.coded.levels.get(j, ()))
             if count > max(MOST_ENCODED_LEVELS, len(problem.rows) / 2):
                 raise ValueError(
@@ -157,7 +157,7 @@ def _are_numbers(X: Table) -> bool:
 def _prepares_its_input(estimator: Estimator) -> bool:
     """Tell whether an estimator has steps that may take text, NaN or named columns."""
     *steps, model = flatten(estimator)
-    return any(type(step) not in scalers.STEPS for step in steps) or (
+    return any(type(step) not in SCALERS for step in steps) or (
         not is_flat(model)
         and any(isinstance(part, Pipeline) for part in model.get_params().values())
     )

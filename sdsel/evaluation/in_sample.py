@@ -10,29 +10,30 @@ from sdsel.core.messages import warn
 from sdsel.core.parameters import is_whole
 from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.settings import final_step
+from sdsel.objective.scores import Scores
 from sdsel.problem.problem import Problem
-from sdsel.scoring.information import INFORMATION_CRITERIA
+from sdsel.problem.scorer import Scorer
 
 
-def asks_for_training_rows(cv: Any, scoring: Any) -> bool:
+def asks_for_training_rows(cv: Any, scoring: Scorer) -> bool:
     """Tell whether the parameters ask for no splits."""
-    return scoring in INFORMATION_CRITERIA or (is_whole(cv) and cv == 0)
+    return scoring.is_information or (is_whole(cv) and cv == 0)
 
 
 def on_training_rows(
-    problem: Problem, inputs: Inputs, cv: Any, scoring: Any, open_size: str | None
+    problem: Problem, inputs: Inputs, cv: Any, scoring: Scorer, open_size: str | None
 ) -> Problem:
     """Train and score on all rows, if that can tell subsets apart.
 
     `open_size` names the parameter that leaves the size to the score, if one does.
     """
-    setting = f"scoring={scoring!r}" if scoring in INFORMATION_CRITERIA else "cv=0"
-    if inputs.X_val is not None or not (cv is None or asks_for_training_rows(cv, None)):
+    setting = f"scoring={scoring.name!r}" if scoring.is_information else "cv=0"
+    if inputs.X_val is not None or not (cv is None or (is_whole(cv) and cv == 0)):
         raise ValueError(
             f"{setting} scores on the training rows, so it cannot be combined with "
             f"{'cv' if inputs.X_val is None else 'X_val'}."
         )
-    if scoring in INFORMATION_CRITERIA:
+    if scoring.is_information:
         _require_likelihood(problem, setting)
     elif _repeats_its_targets(final_step(problem.estimator)):
         raise ValueError(
@@ -48,11 +49,21 @@ def on_training_rows(
     return problem.resample([(everything, everything)])
 
 
+def require_residuals(problem: Problem, start: Scores) -> None:
+    """Refuse a start from which AIC or BIC could only choose among perfect fits."""
+    if problem.scoring.is_information and start.score == -np.inf:
+        raise ValueError(
+            f"scoring={problem.scoring.name!r} cannot start from {len(start.subset)} "
+            f"features on {len(problem.rows)} rows, which leave no residual degrees of "
+            "freedom. Search forward with a limit on the size, or validate on splits."
+        )
+
+
 def warn_of_few_rows(problem: Problem, size: int) -> None:
     """Warn if AIC or BIC has chosen a size at which it cannot be trusted."""
-    if problem.scoring in INFORMATION_CRITERIA and 2 * size > len(problem.rows):
+    if problem.scoring.is_information and 2 * size > len(problem.rows):
         warn(
-            f"scoring={problem.scoring!r} chose {size} features for "
+            f"scoring={problem.scoring.name!r} chose {size} features for "
             f"{len(problem.rows)} rows. With so few rows it rewards fitting the noise: "
             "limit the size, or validate on splits."
         )

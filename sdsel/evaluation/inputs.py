@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from numbers import Number
-from typing import Any
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -11,18 +11,21 @@ from sklearn.base import is_classifier, is_regressor
 
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.messages import listing, warn
+from sdsel.core.routing import is_routing, request_of, weights_for
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.evaluation.cells import adapt_to_booster, read_for, require_suitable
+from sdsel.evaluation.default import with_default_steps
 from sdsel.evaluation.settings import needs_target, resolve_estimator
-from sdsel.preprocessing.default import encode_by_default
 from sdsel.problem.problem import Problem, Rows
-from sdsel.tables.categories import name_columns
+from sdsel.problem.scorer import Scorer
+from sdsel.tables.categories import name_columns, plain_columns
 from sdsel.tables.reading import as_numbers, is_frame
 from sdsel.tables.suspects import warn_of_misaligned_index
 from sdsel.tables.targets import (
     encode_classes,
     read_groups,
     read_targets,
+    read_weights,
     require_labels,
 )
 
@@ -41,23 +44,57 @@ class Inputs:
     fit_params: dict[str, Any] = field(default_factory=dict)
     score_params: dict[str, Any] = field(default_factory=dict)
 
+    @classmethod
+    def weighted(
+        cls,
+        X: Table,
+        y: Any,
+        weights: Any,
+        estimator: Estimator,
+        scoring: Any,
+        **others: Any,
+    ) -> Self:
+        """Route the weights that a function was given, as a selector's ``fit`` does."""
+        if (weights := read_weights(weights, X.shape[0])) is None:
+            return cls(X, y, **others)
+        params = {"sample_weight": weights}
+        requested = is_routing() and request_of(scoring, "score", "sample_weight")
+        return cls(
+            X,
+            y,
+            params=params,
+            fit_params={} if estimator is None else weights_for(estimator, weights),
+            score_params=params if requested else {},
+            **others,
+        )
+
     @property
     def tables(self) -> list[Table]:
         """`X`, followed by `X_val` if there is one."""
         return [self.X] if self.X_val is None else [self.X, self.X_val]
 
 
-def read_problem(inputs: Inputs, estimator: Estimator, random_state: Seed) -> Problem:
-    """Pose the problem of a user's ``estimator``, with a feature for each column."""
+def read_problem(
+    inputs: Inputs, estimator: Estimator, random_state: Seed, scoring: Any = None
+) -> Problem:
+    """Pose the problem of a user's ``estimator``, with a feature for each column.
+
+    If `scoring` may read the rows itself, they stay as the user gave them.
+    """
+    as_given = Scorer.of(scoring).is_opaque
     if estimator is None:
-        tables, features = encode_by_default(inputs.tables)
-        return problem_on(tables, inputs, None, random_state, features)
+        tables = inputs.tables
+        if not as_given and all(plain_columns(X).all() for X in tables):
+            tables = [as_numbers(X, finite=False, keep_sparse=True) for X in tables]
+        problem = problem_on(tables, inputs, None, random_state)
+        return with_default_steps(problem, name_columns(inputs.X))
     tables = [read_for(estimator, inputs.X)]
     if inputs.X_val is not None:
         try:
             tables.append(read_for(estimator, inputs.X_val))
         except ValueError as error:
             raise ValueError(f"X_val cannot be used: {error}") from None
+    tables = inputs.tables if as_given else tables
     tables = [adapt_to_booster(estimator, X) for X in tables]
     problem = problem_on(tables, inputs, estimator, random_state)
     require_suitable(problem, name_columns(inputs.X))
@@ -69,7 +106,6 @@ def problem_on(
     inputs: Inputs,
     estimator: Estimator,
     random_state: Seed,
-    features: ColumnMap | None = None,
 ) -> Problem:
     """Pair the converted `Inputs.tables` with their targets. None is plain 1-NN."""
     model, n_rows = resolve_estimator(estimator, random_state), inputs.X.shape[0]
@@ -89,9 +125,12 @@ def problem_on(
         Rows(X, in_container(y, original), truth, inputs.fit_params)
         for X, y, original, truth in zip(tables, targets, given, truths, strict=False)
     ]
-    features = features or ColumnMap.identity(inputs.X.shape[1])
+    features = ColumnMap.identity(inputs.X.shape[1])
     groups = read_groups(inputs.groups, n_rows)
-    return Problem(model, sides[0], sides[-1], classes, features, groups)
+    weights = read_weights(inputs.params.get("sample_weight"), n_rows)
+    return Problem(
+        model, sides[0], sides[-1], classes, features, groups, row_weights=weights
+    )
 
 
 def _read_target(model: Estimator, y: Any, n_rows: int, name: str) -> Any:

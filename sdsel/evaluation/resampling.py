@@ -11,12 +11,14 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import PredefinedSplit
 
+from sdsel.core.messages import muted
 from sdsel.core.parameters import is_whole
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.evaluation.splits import is_splitter, takes_groups
 from sdsel.problem.problem import take_metadata
 from sdsel.scoring.workers import Workers
 from sdsel.tables.reading import take_rows
+from sdsel.tables.suspects import SAVED_INDEX_WARNING
 
 _Result = TypeVar("_Result")
 
@@ -35,6 +37,8 @@ class Resampling(Generic[_Result]):
     describe: Callable[[Estimator, int], _Result]
     #: Metadata for the selector's ``fit``.
     params: dict[str, Any] = field(default_factory=dict)
+    #: Patterns of the warnings that the caller gives once for all the samples.
+    muted: tuple[str, ...] = ()
 
     def run(self, n_jobs: int | None) -> list[_Result]:
         """Return each sample's result, from joblib's workers if there are several."""
@@ -50,7 +54,9 @@ class Resampling(Generic[_Result]):
         if self.groups is not None and takes_groups(selector):
             given["groups"] = self.groups[rows]
         y = None if self.y is None else take_rows(self.y, rows)
-        return self.describe(selector.fit(take_rows(self.X, rows), y, **given), index)
+        with muted(*self.muted, *[SAVED_INDEX_WARNING] * (index > 0)):
+            selector.fit(take_rows(self.X, rows), y, **given)
+        return self.describe(selector, index)
 
 
 def require_refittable(selector: Estimator) -> None:

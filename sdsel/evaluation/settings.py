@@ -6,21 +6,18 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.metrics import get_scorer_names
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state, get_tags
 
 from sdsel.core.messages import brief
 from sdsel.core.parameters import is_whole, require
-from sdsel.core.routing import request_of
 from sdsel.core.types import Estimator, Seed
 from sdsel.preprocessing.column_settings import keeps_columns
 from sdsel.preprocessing.stage import flatten
-from sdsel.problem.metrics import ACCURACIES
 from sdsel.problem.problem import Problem
-from sdsel.scoring.fitting import takes_target
-from sdsel.scoring.information import INFORMATION_CRITERIA
+from sdsel.problem.scorer import INFORMATION_CRITERIA, takes_target
 
 #: With more times the rows of the other class, most models predict only the larger.
 _IMBALANCE = 4
@@ -65,8 +62,9 @@ def default_scoring(problem: Problem, given: Estimator) -> str | None:
 
 def name_scoring(problem: Problem) -> str:
     """Name a problem's scorer or criterion, for ``scoring_``."""
-    scoring = problem.scoring if problem.criterion is None else problem.criterion
-    return "score" if scoring is None else getattr(scoring, "__name__", str(scoring))
+    if (criterion := problem.criterion) is None:
+        return problem.scoring.name
+    return getattr(criterion, "__name__", str(criterion))
 
 
 def describe_measure(problem: Problem) -> str:
@@ -77,20 +75,8 @@ def describe_measure(problem: Problem) -> str:
     name = type(model).__name__
     if isinstance(model, KNeighborsClassifier):
         name = f"{model.n_neighbors}-NN"
-    measure = scoring if isinstance(scoring, str) else "score"
-    return f"{name} {'error' if scoring in ACCURACIES else measure}"
-
-
-def follows_weights(estimator: Estimator, scoring: Any) -> bool:
-    """Tell whether a scorer, which being a name can request nothing, gets weights.
-
-    It does if it takes them, unless the estimator has declined them for ``score``.
-    """
-    if callable(scoring):
-        return False
-    parts = [final_step(estimator)]
-    parts += [get_scorer(scoring)] if scoring in get_scorer_names() else []
-    return all(request_of(p, "score", "sample_weight") is not False for p in parts)
+    measure = scoring.name if scoring.is_named else "score"
+    return f"{name} {'error' if scoring.is_accuracy else measure}"
 
 
 def draw_seed(random_state: Seed) -> int:

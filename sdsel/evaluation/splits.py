@@ -17,14 +17,20 @@ from sklearn.model_selection import (
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from sdsel.core.batches import NOTHING
 from sdsel.core.messages import listing
 from sdsel.core.parameters import is_whole, require
+from sdsel.core.routing import is_routing, request_of
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.evaluation.copies import warn_of_divided_copies
+from sdsel.evaluation.default import prepare_once
 from sdsel.evaluation.holdout import HoldOut, with_enough_repeats
 from sdsel.evaluation.inputs import Inputs
-from sdsel.evaluation.settings import default_scoring, follows_weights
+from sdsel.evaluation.settings import default_scoring, final_step
 from sdsel.problem.problem import LeaveOneOutSplits, Problem, Split
+from sdsel.problem.scorer import Scorer
+from sdsel.tables.reading import fits_dense
+from sdsel.tables.suspects import find_saved_indices
 
 
 def with_splits(
@@ -60,7 +66,14 @@ def with_scoring(
     problem: Problem, inputs: Inputs, scoring: Any, estimator: Estimator
 ) -> Problem:
     """Add the scorer and its metadata. `estimator` is the user's parameter."""
-    scoring = default_scoring(problem, estimator) if scoring is None else scoring
+    scorer = Scorer.of(
+        default_scoring(problem, estimator) if scoring is None else scoring
+    )
+    if scorer.is_named and scorer.name == "roc_auc" and problem.n_classes > 2:
+        raise ValueError(
+            f"scoring='roc_auc' is for two classes, but y has {problem.n_classes}. Use "
+            "'roc_auc_ovr', which averages the area of each class against the rest."
+        )
     params, weights = dict(inputs.score_params), inputs.params.get("sample_weight")
     if inputs.X_val is not None:
         # What the estimator is trained with belongs to the rows of X, as do weights
@@ -69,11 +82,29 @@ def with_scoring(
         if weights is not None and np.shape(weights) == (len(problem.rows),):
             of_X.append(id(weights))
         params = {n: v for n, v in params.items() if id(v) not in of_X}
-    elif weights is not None and follows_weights(problem.estimator, scoring):
+    elif weights is not None and _follows_weights(problem.estimator, scoring, scorer):
         params["sample_weight"] = weights
     held = replace(problem.held, score_params=params)
     rows = held if problem.rows is problem.held else problem.rows
-    return problem.vary(rows=rows, held=held, scoring=scoring)
+    problem = problem.vary(rows=rows, held=held, scoring=scorer)
+    # One row hardly moves a scale, and to learn it anew for each would take hours.
+    one_out = isinstance(problem.splits, LeaveOneOutSplits)
+    once = one_out and problem.by_default and not scorer.is_opaque
+    return prepare_once(problem) if once and fits_dense(problem.rows.X) else problem
+
+
+def _follows_weights(estimator: Estimator, scoring: Any, scorer: Scorer) -> bool:
+    """Tell whether the scorer gets the weights, though it has not requested them.
+
+    Under routing only a name does, which can request nothing, and not if the estimator
+    has declined them for ``score``.
+    """
+    model = final_step(estimator)
+    if is_routing() and (
+        callable(scoring) or request_of(model, "score", "sample_weight") is False
+    ):
+        return False
+    return scorer.takes_weights(model)
 
 
 def _draw_splits(
@@ -114,6 +145,16 @@ def _draw_splits(
     if groups is not None:
         _require_whole_groups(splits, groups)
     return splits
+
+
+def find_leaking(problem: Problem, inputs: Inputs, cv: Any) -> Array:
+    """Return the saved indices, if the default splits would make them look useful."""
+    by_default = cv is None and inputs.X_val is None and not problem.in_sample
+    if not by_default or problem.criterion is not None or sparse.issparse(inputs.X):
+        return NOTHING
+    coded = problem.coded
+    found = find_saved_indices(coded.values, inputs.X)
+    return found[~np.isin(found, list(coded.levels))]
 
 
 def is_splitter(cv: Any) -> bool:

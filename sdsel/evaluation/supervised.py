@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar, Self
 
-from sklearn import get_config
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -10,6 +9,7 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
+from sdsel.core.routing import is_routing, require_only_weights, weights_for
 from sdsel.core.types import Estimator, Table
 from sdsel.evaluation.callbacks import (
     CallbackSupportMixin,
@@ -19,6 +19,7 @@ from sdsel.evaluation.callbacks import (
 from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.settings import needs_target
 from sdsel.problem.problem import Problem
+from sdsel.tables.targets import read_weights
 from sdsel.tables.transformer import Transformer, all_or_nothing
 
 
@@ -26,6 +27,8 @@ class Supervised(CallbackSupportMixin, Transformer):
     """Checks the arguments of ``fit``, poses a problem and solves it."""
 
     estimator: Estimator
+    #: Whether ``fit`` takes ``sample_weight``, even if the estimator does not.
+    takes_weights: ClassVar = True
 
     __metadata_request__fit: ClassVar = {"X_val": True, "y_val": True, "groups": True}
 
@@ -54,8 +57,9 @@ class Supervised(CallbackSupportMixin, Transformer):
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every split.
         **params : dict
-            With metadata routing on, metadata for the estimator, the scorer and
-            callbacks.
+            ``sample_weight`` goes to the model, the scorer and the rankers, each if it
+            takes weights. With metadata routing on, that and any other metadata goes
+            to the estimator, the scorer and callbacks as they request.
 
         Returns
         -------
@@ -74,6 +78,12 @@ class Supervised(CallbackSupportMixin, Transformer):
             raise ValueError(f"X_val cannot be used: {error}") from None
         for_fit = dict(routed.get("estimator", {}).get("fit", {}))
         for_score = dict(routed.get("scorer", {}).get("score", {}))
+        if not is_routing():
+            weights = read_weights(params.get("sample_weight"), X.shape[0])
+            params = {} if weights is None else {"sample_weight": weights}
+            for_fit = (
+                {} if self.estimator is None else weights_for(self.estimator, weights)
+            )
         inputs = Inputs(X, y, X_val, y_val, groups, params, for_fit, for_score)
         self._solve(self._pose(inputs), inputs, tasks)
         tasks.end()
@@ -113,12 +123,8 @@ class Supervised(CallbackSupportMixin, Transformer):
 
     def _route(self, params: dict[str, Any], groups: Any) -> dict[str, Any]:
         """Return the metadata of each part that has requested some."""
-        if not get_config()["enable_metadata_routing"]:
-            if params:
-                raise ValueError(
-                    f"Passing {', '.join(params)} to {type(self).__name__}.fit needs "
-                    "sklearn.set_config(enable_metadata_routing=True)."
-                )
+        if not is_routing():
+            require_only_weights(params, self)
             return {}
         given = params if groups is None else {**params, "groups": groups}
         return dict(process_routing(self, "fit", **given)) if given else {}

@@ -16,7 +16,6 @@ from sdsel.extraction.spectrum import Spectrum, decompose
 from sdsel.extraction.split_projections import SplitProjections
 from sdsel.objective.objective import Objective
 from sdsel.objective.scores import Scores
-from sdsel.problem.metrics import ACCURACIES
 from sdsel.problem.problem import Problem
 from sdsel.search.estimator import MOST_HELD_OUT, Scoring, SearchEstimator
 from sdsel.search.run import Plan, Run
@@ -195,7 +194,7 @@ class PCACV(PrincipalComponents, SearchEstimator):
             "score": scores.mean,
             "std": scores.std,
         }
-        if run.plan.problem.scoring in ACCURACIES:
+        if run.plan.problem.scoring.is_accuracy:
             self.history_["error"] = 1 - scores.mean
 
     def _read_sizes(self) -> list[Any] | None:

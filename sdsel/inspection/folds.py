@@ -6,14 +6,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.neighbors import KNeighborsClassifier
 
 from sdsel.core.batches import Subsets
+from sdsel.core.routing import is_routing, weights_for
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.evaluation.inputs import Inputs, problem_on, read_problem
 from sdsel.evaluation.splits import takes_groups
 from sdsel.extraction.projection import Projection
 from sdsel.inspection.origins import Choice, trace_back
-from sdsel.problem.problem import Problem
+from sdsel.problem.problem import Problem, take_metadata
 from sdsel.scoring.choose import choose_scorer
 from sdsel.selection.manual import ManualSelector
 from sdsel.tables.reading import as_table, is_frame, stack_rows, take_rows
@@ -29,12 +31,21 @@ class Chain(BaseEstimator):
     def __init__(self, steps: list[Estimator]) -> None:
         self.steps = steps
 
-    def fit(self, X: Table, y: Any, groups: Array | None = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: Any,
+        groups: Array | None = None,
+        sample_weight: Array | None = None,
+    ) -> Self:
         """Fit the steps in place."""
         self.inputs_ = [X]
         for position, step in enumerate(self.steps, 1):
             wanted = groups is not None and takes_groups(step)
             given = {"groups": groups} if wanted else {}
+            selects = hasattr(step, "get_support") or isinstance(step, Projection)
+            if selects or is_routing():
+                given |= weights_for(step, sample_weight)
             if position < len(self.steps) and hasattr(step, "fit_transform"):
                 self.inputs_.append(step.fit_transform(self.inputs_[-1], y, **given))
             else:
@@ -75,6 +86,8 @@ class FoldScorer:
     #: The user's ``estimator``, with its seed.
     estimator: Estimator
     engine: str
+    #: The columns that the search leaves out, which are no part of all features either.
+    leaking: Array
 
     def __call__(self, chain: Chain, index: int) -> FoldResult:
         last, prepared = chain.steps[-1], count_preparing_steps(chain.steps)
@@ -89,9 +102,16 @@ class FoldScorer:
                 reduced = self._reaching(chain, position, index)
             kept = np.flatnonzero(last.get_support())
             choice = trace_back(chain.steps, chain.inputs_)
+        left_out = (
+            self.leaking[:0]
+            if choice is None
+            else np.setdiff1d(self.leaking, choice.columns)
+        )
         return FoldResult(
             self._score(reduced, kept, required=True),
-            self._score(everything, np.arange(len(everything.features))),
+            self._score(
+                everything, np.setdiff1d(np.arange(len(everything.features)), left_out)
+            ),
             getattr(last, "best_score_", np.nan),
             getattr(last, "scoring_", None),
             len(kept if choice is None else choice.columns),
@@ -106,26 +126,38 @@ class FoldScorer:
         if position == 0:
             return self.problem.resample([self.problem.splits[index]])
         inputs = self._inputs(chain, position, index)
-        return self._with_split(read_problem(inputs, self.estimator, None), index)
+        return self._with_split(
+            read_problem(inputs, self.estimator, None, self.problem.scoring.function),
+            index,
+        )
 
     def _projected(self, chain: Chain, index: int) -> Problem:
         """Pose a fold's problem on the components, which no default may rescale."""
         inputs = self._inputs(chain, len(chain.steps) - 1, index)
         inputs = replace(inputs, X=np.asarray(chain.steps[-1].transform(inputs.X)))
-        problem = problem_on([inputs.X], inputs, self.problem.estimator, None)
+        model = KNeighborsClassifier(1) if self.estimator is None else self.estimator
+        problem = problem_on([inputs.X], inputs, model, None)
         return self._with_split(problem, index)
 
     def _inputs(self, chain: Chain, position: int, index: int) -> Inputs:
-        (train, held), y = self.problem.splits[index], self.problem.rows.y
+        problem, (train, held) = self.problem, self.problem.splits[index]
         X = chain.input_of(position, take_rows(self.X, held))
-        return Inputs(X, None if y is None else take_rows(y, np.append(train, held)))
+        rows = problem.rows.take(np.append(train, held))
+        return Inputs(X, rows.y, fit_params=rows.fit_params)
 
     def _with_split(self, problem: Problem, index: int) -> Problem:
-        n_train = len(self.problem.splits[index][0])
-        train, held = np.split(np.arange(len(problem.rows)), [n_train])
-        return replace(problem, splits=[(train, held)], scoring=self.problem.scoring)
+        outer, split = self.problem, self.problem.splits[index]
+        params = take_metadata(
+            outer.held.score_params, np.append(*split), len(outer.held)
+        )
+        rows = replace(problem.rows, score_params=params)
+        train, held = np.split(np.arange(len(rows)), [len(split[0])])
+        return problem.vary(
+            rows=rows, held=rows, splits=[(train, held)], scoring=outer.scoring
+        )
 
     def _score(self, fold: Problem, features: Array, required: bool = False) -> float:
+        fold = fold.vary(trusts_solver=False)  # one fit takes no time worth saving
         with closing(choose_scorer(fold, self.engine)) as scorer:
             score = float(scorer.score(Subsets.of([features]))[0, 0])
             if required and np.isnan(score):

@@ -1,12 +1,12 @@
 """Repeating a whole selection inside outer folds."""
 
-import warnings
 from itertools import compress
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import TimeSeriesSplit
 
+from sdsel.core.batches import NOTHING
 from sdsel.core.messages import brief
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.evaluation.copies import shuffled_folds
@@ -22,15 +22,14 @@ from sdsel.evaluation.settings import (
     name_scoring,
     resolve_estimator,
 )
-from sdsel.evaluation.splits import with_scoring, with_splits
+from sdsel.evaluation.splits import find_leaking, with_scoring, with_splits
 from sdsel.extraction.projection import Projection
 from sdsel.inspection.assessment import Assessment
 from sdsel.inspection.folds import Chain, FoldResult, FoldScorer, count_preparing_steps
 from sdsel.inspection.origins import Choice, name_all
 from sdsel.preprocessing.stage import flatten
-from sdsel.problem.metrics import ACCURACIES
 from sdsel.problem.problem import Problem
-from sdsel.scoring.information import INFORMATION_CRITERIA
+from sdsel.problem.scorer import Scorer
 from sdsel.tables.reading import as_table, column_labels
 from sdsel.tables.suspects import ROW_COUNTER_WARNING, warn_of_row_counters
 
@@ -44,6 +43,7 @@ def assess(
     cv: Any = None,
     scoring: Any = None,
     groups: Any = None,
+    sample_weight: Any = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
 ) -> Assessment:
@@ -74,6 +74,8 @@ def assess(
         the selectors.
     groups : array-like of shape (n_samples,), optional
         Rows of one group stay on one side, in the outer and the inner splits.
+    sample_weight : array-like of shape (n_samples,), optional
+        Weights for the selector, the estimator and the scorer, each if it takes them.
     random_state : int, RandomState or None, default=None
         Seeds the default folds, and a selector, estimator or ``HoldOut`` that
         has no seed.
@@ -92,15 +94,16 @@ def assess(
     >>> X, y = load_wine(return_X_y=True, as_frame=True)
     >>> assess(ForwardSelector(), X, y, random_state=0)
     1-NN error, mean +/- standard deviation of 5 outer folds
-      reduced, on unseen rows        0.040 +/- 0.015
-      all features, on unseen rows   0.043 +/- 0.028
-      claimed by the search          0.016 +/- 0.007
-    Kept 6 to 10 of 13 features, with stability 0.13 (1 is always the same choice, 0
+      reduced, on unseen rows        0.054 +/- 0.018
+      all features, on unseen rows   0.038 +/- 0.029
+      claimed by the search          0.017 +/- 0.006
+    Kept 7 to 12 of 13 features, with stability 0.13 (1 is always the same choice, 0
     is chance).
-    Chosen by most folds: 'flavanoids', 'color_intensity', 'proline', 'alcohol',
-    'malic_acid', 'total_phenols', 'proanthocyanins', 'hue'.
-    Selection made no clear difference: 0.002 better than all features, give or take
-    0.059.
+    Chosen by most folds: 'total_phenols', 'flavanoids', 'color_intensity',
+    'proline', 'alcohol', 'nonflavanoid_phenols', 'malic_acid', 'alcalinity_of_ash'
+    and 2 more.
+    Selection made no clear difference: 0.016 worse than all features, give or take
+    0.040.
     """
     steps = _fresh_steps(selector, random_state)
     # A selector that repeats another, as StabilitySelector does, has its settings.
@@ -108,19 +111,25 @@ def assess(
     own_measure = estimator is scoring is getattr(search, "criterion", None) is None
     estimator, scoring = _read_measure(search, estimator, scoring)
     check_settings(estimator, scoring, random_state, n_jobs)
-    inputs = Inputs(X := as_table(X), y, groups=groups)
-    problem = _read_data(steps, inputs, estimator, random_state)
+    inputs = Inputs.weighted(
+        X := as_table(X), y, sample_weight, estimator, scoring, groups=groups
+    )
+    problem = _read_data(steps, inputs, estimator, scoring, random_state)
     problem = _with_folds(problem, inputs, cv, search, random_state)
     problem = with_scoring(problem, inputs, scoring, estimator)
 
     seeded = None if estimator is None else problem.estimator
-    score = FoldScorer(problem, X, seeded, getattr(search, "engine", "auto"))
+    leaking = NOTHING
+    if not count_preparing_steps(steps):
+        leaking = find_leaking(problem, inputs, getattr(search, "cv", "its own"))
+    score = FoldScorer(problem, X, seeded, getattr(search, "engine", "auto"), leaking)
     samples = [train for train, _ in problem.splits]
-    loop = Resampling(Chain(steps), X, problem.rows.y, problem.groups, samples, score)
-    with warnings.catch_warnings():
-        if not isinstance(steps[-1], Projection):  # once for all folds is enough
-            warnings.filterwarnings("ignore", ROW_COUNTER_WARNING)
-        folds = loop.run(n_jobs)
+    # Once for all folds is enough, where the chosen columns can be traced.
+    muted = () if isinstance(steps[-1], Projection) else (ROW_COUNTER_WARNING,)
+    chain, y, groups = Chain(steps), problem.rows.y, problem.groups
+    folds = Resampling(chain, X, y, groups, samples, score, inputs.params, muted).run(
+        n_jobs
+    )
     assessment = _summarise(folds, problem, X, own_measure)
     _warn_of_counters(assessment, X, problem.rows.y)
     return assessment
@@ -145,7 +154,7 @@ def _read_measure(
     search: Estimator, estimator: Estimator, scoring: Any
 ) -> tuple[Estimator, Any]:
     """Fill in the search's own estimator and scoring where none is given."""
-    if scoring in INFORMATION_CRITERIA:
+    if Scorer.of(scoring).is_information:
         raise ValueError(
             f"scoring={scoring!r} is a figure of the training rows, but assess scores "
             "unseen ones. Give it to the selector only."
@@ -154,16 +163,20 @@ def _read_measure(
         estimator = getattr(search, "estimator", None)
     if scoring is None:
         scoring = getattr(search, "scoring", None)
-    return estimator, None if scoring in INFORMATION_CRITERIA else scoring
+    return estimator, None if Scorer.of(scoring).is_information else scoring
 
 
 def _read_data(
-    steps: list[Estimator], inputs: Inputs, estimator: Estimator, random_state: Seed
+    steps: list[Estimator],
+    inputs: Inputs,
+    estimator: Estimator,
+    scoring: Any,
+    random_state: Seed,
 ) -> Problem:
     if count_preparing_steps(steps):  # the estimator never sees this table
         return problem_on([inputs.X], inputs, estimator, random_state)
     try:
-        return read_problem(inputs, estimator, random_state)
+        return read_problem(inputs, estimator, random_state, scoring)
     except ValueError as error:
         error.add_note(
             "assess compares with all columns, so it needs them all usable. It takes "
@@ -216,7 +229,7 @@ def _summarise(
         stability=np.nan if supports is None else measure_stability(supports),
         feature_names=np.array(names, dtype=object),
         measure=describe_measure(problem),
-        is_accuracy=problem.scoring in ACCURACIES,
+        is_accuracy=problem.scoring.is_accuracy,
         same_measure=own_measure and not claimed_by,
         held_out_ratio=float(np.mean(ratios)),
     )

@@ -1,7 +1,5 @@
 """Following the columns that a pipeline puts out back to those that it was given."""
 
-import copy
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,11 +9,8 @@ from sklearn.compose import ColumnTransformer
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.preprocessing.column_settings import find_columns
 from sdsel.preprocessing.stage import flatten
+from sdsel.preprocessing.steps import Sources, marked_sources, output_names
 from sdsel.tables.reading import column_labels
-
-#: For each output column, the input columns that it is made from.
-Sources = list[set[int]]
-_MARK = re.compile("\0(\\d+)\0")
 
 
 class Choice(NamedTuple):
@@ -36,7 +31,7 @@ def trace_back(steps: Sequence[Estimator], inputs: Sequence[Table]) -> Choice:
     while position and (sources := _sources(steps[position - 1], inputs[position - 1])):
         columns = set().union(*(sources[j] for j in columns))
         position -= 1
-    names = _output_names(steps[position - 1]) if position else None
+    names = output_names(steps[position - 1]) if position else None
     labels = column_labels(inputs[position]) or names
     return Choice(
         name_all(labels, inputs[position].shape[1]),
@@ -51,31 +46,15 @@ def name_all(labels: Sequence[object] | None, count: int) -> list[str]:
 
 def _sources(step: Estimator, X: Table) -> Sources | None:
     if not isinstance(step, ColumnTransformer):
-        return _marked_sources(step, X.shape[1])
+        return marked_sources(step, X.shape[1])
     sources: Sources = []
     for name, branch, key in step.transformers_:
         outputs = step.output_indices_[name]
         if outputs.stop > outputs.start:
             own: Sources = [{j} for j in find_columns(key, X).tolist()]
             for inner in flatten(branch):
-                if (links := _marked_sources(inner, len(own))) is None:
+                if (links := marked_sources(inner, len(own))) is None:
                     return None
                 own = [set().union(*(own[j] for j in link)) for link in links]
             sources += own
     return sources
-
-
-def _marked_sources(step: Estimator, n_inputs: int) -> Sources | None:
-    """Ask a step to name its outputs from marked inputs, and read the marks."""
-    unnamed = copy.copy(step)
-    vars(unnamed).pop("feature_names_in_", None)
-    names = _output_names(unnamed, [f"\0{j}\0" for j in range(n_inputs)]) or []
-    sources = [set(map(int, _MARK.findall(name))) for name in names]
-    return sources if any(sources) else None
-
-
-def _output_names(step: Estimator, inputs: list[str] | None = None) -> list[str] | None:
-    try:
-        return list(map(str, step.get_feature_names_out(inputs)))
-    except (AttributeError, ValueError):  # it has no names, or insists on its own
-        return None

@@ -1,29 +1,27 @@
 """What a constant prediction scores: the mark that any useful subset must beat."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.metrics import check_scoring
 
 from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array
 from sdsel.problem.metrics import Metric, Needs, Truth
 from sdsel.problem.problem import Problem
-from sdsel.scoring.information import INFORMATION_CRITERIA, InformationCriterion
+from sdsel.scoring.information import InformationCriterion
 
 
 def score_a_constant(problem: Problem) -> float:
     """Score the class shares or the mean target. NaN if the scorer cannot."""
     if problem.criterion is not None or (y := problem.rows.truth) is None:
         return np.nan
-    if problem.scoring in INFORMATION_CRITERIA:
+    if problem.scoring.is_information:
         return InformationCriterion(problem).of_no_features()
     try:
         metric = problem.metric
     except Unsupported:
-        return _score_a_dummy(problem)
+        return _score_a_dummy(problem) if problem.scoring.reads_predictions else np.nan
     n_classes = problem.n_classes
     shares = np.bincount(y, minlength=n_classes) / len(y) if n_classes else y.mean()
     with np.errstate(all="ignore"):
@@ -40,16 +38,13 @@ def _score(metric: Metric, shares: Array, truth: Truth, n_classes: int) -> Array
 
 
 def _score_a_dummy(problem: Problem) -> float:
-    # With no real column to read, a scorer that ignores the model gives no mark.
-    blank = np.full((max(len(problem.rows), len(problem.held)), 1), np.nan)
+    blank = np.zeros((max(len(problem.rows), len(problem.held)), 1))
     held = replace(problem.held, X=blank[: len(problem.held)])
     dummy = DummyRegressor() if problem.classes is None else DummyClassifier()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            dummy.fit(blank[: len(problem.rows)], problem.rows.y)
-            scorer = check_scoring(dummy, problem.scoring)
-            sides = map(held.take, problem.scored_rows)
-            scores = [scorer(dummy, s.X, s.y, **s.score_params) for s in sides]
-        return float(np.mean(scores))
-    except Exception:  # the scorer needs more of a model than its predictions
+        dummy.fit(blank[: len(problem.rows)], problem.rows.y)
+        sides = map(held.take, problem.scored_rows)
+        scores = [problem.scoring(dummy, s.X, s.y, **s.score_params) for s in sides]
+    except Exception:  # the scorer needs a decision function, say
         return np.nan
+    return float(np.mean(scores))

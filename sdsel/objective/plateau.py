@@ -13,6 +13,7 @@ from sdsel.core.batches import Additions, Removals
 from sdsel.core.budget import Budget
 from sdsel.objective.scores import Scores, tie_margin
 from sdsel.problem.problem import Problem
+from sdsel.problem.scorer import Scorer
 from sdsel.scoring.batch_scorer import BatchScorer
 from sdsel.scoring.choose import choose_scorer
 
@@ -24,14 +25,19 @@ class Plateau:
         self, problem: Problem, engine: str, n_jobs: int | None, budget: Budget
     ) -> None:
         scoring = "roc_auc" if problem.n_classes == 2 else "roc_auc_ovr"
-        self._arguments = problem.vary(scoring=scoring), engine, n_jobs, budget
+        self._arguments = (
+            problem.vary(scoring=Scorer.of(scoring)),
+            engine,
+            n_jobs,
+            budget,
+        )
 
     @staticmethod
     def applies_to(problem: Problem) -> bool:
         """Tell whether a problem is scored by its classes, and could be by ROC AUC."""
         model = problem.estimator
         decides = problem.n_classes == 2 and hasattr(model, "decision_function")
-        return problem.scoring == "balanced_accuracy" and (
+        return problem.scoring.name == "balanced_accuracy" and (
             decides or hasattr(model, "predict_proba")
         )
 

@@ -1,167 +1,181 @@
 """Recognising a pipeline's per-column steps, and running them on one split.
 
 A step that treats each column alone gives a column the same output in every subset.
-So it is learned once, on all columns, and a subset only picks its outputs.
+So the user's own step is fitted once, on all columns, and a subset picks its outputs.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.base import clone
+from sklearn.compose import (
+    ColumnTransformer,
+    TransformedTargetRegressor,
+    make_column_selector,
+)
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline
 
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.routing import request_of
-from sdsel.core.supported import (
-    Unsupported,
-    anything,
-    between,
-    one_of,
-    require_supported,
-)
+from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array, Estimator, Table
-from sdsel.preprocessing import encoders, imputer, scalers
-from sdsel.preprocessing.block import Block, side_by_side
+from sdsel.preprocessing.branch import Branch, SplitTables
 from sdsel.preprocessing.column_settings import find_columns, has_column_settings
-from sdsel.tables.categories import Coded, Kind
-
-#: Each has ``STEPS``, a function for each class, and their ``SUPPORTED`` parameters.
-STEP_MODULES = (scalers, imputer, encoders)
-STEPS = {cls: step for each in STEP_MODULES for cls, step in each.STEPS.items()}
-SUPPORTED = {
-    **{cls: rules for each in STEP_MODULES for cls, rules in each.SUPPORTED.items()},
-    ColumnTransformer: {
-        "transformers": anything,
-        "remainder": anything,
-        "sparse_threshold": between(0, 1),
-        "transformer_weights": one_of(None),
-        "n_jobs": anything,
-        "verbose": anything,
-        "verbose_feature_names_out": anything,
-    },
-}
+from sdsel.preprocessing.steps import require_per_column
 
 
 @dataclass(frozen=True)
 class Preprocessed:
-    """One split after the steps: its training rows, and then its validation rows."""
+    """One split after the steps: its training rows, and then its validation rows.
+
+    The methods take a table with the input columns of each subset, padded with -1.
+    """
 
     values: Array
     n_train: int
     #: The columns of `values` that each input column has become.
     outputs: ColumnMap
-    #: The input columns that only the user's own pipeline can answer for.
+    #: The input columns on which a step raises.
     declined: Array
-    #: For each output, whether it is sparse, and its stored share of the training rows.
-    sparse: Array
+    #: The branches that got several types of column, each with those columns.
+    mixed: list[tuple[Branch, Array]]
+    #: For each output, its stored share of the training rows, or NaN if it is dense.
     density: Array
     #: A subset with a sparse output and a mean density below this is a sparse matrix.
     sparse_threshold: float
+    #: The fitted transformer of a ``TransformedTargetRegressor``, and what it made of
+    #: the training targets.
+    target: tuple[Estimator, Array] | None
+
+    def declines(self, table: Array) -> Array:
+        """Tell which subsets only the user's whole pipeline can answer for."""
+        declined = np.append(self.declined, False)[table].any(axis=1)
+        for branch, columns in self.mixed:
+            declined |= branch.find_unlike(table, columns)
+        return np.asarray(declined)
 
     def are_sparse(self, table: Array) -> Array:
-        """Tell which subsets of the outputs, in a padded table, would be sparse."""
-        stored = np.append(self.density, 0)[table].sum(axis=1)
-        thin = stored < self.sparse_threshold * (table >= 0).sum(axis=1)
-        return np.asarray(thin & np.append(self.sparse, False)[table].any(axis=1))
+        """Tell which subsets would reach the model as a sparse matrix."""
+        is_sparse = ~np.isnan(self.density)
+        stored = self.add_up(np.where(is_sparse, self.density, 1), table)
+        width = self.add_up(np.ones(len(is_sparse)), table)
+        thin = stored / np.maximum(width, 1) < self.sparse_threshold
+        return np.asarray(thin & (self.add_up(is_sparse, table) > 0))
+
+    def add_up(self, values: Array, table: Array) -> Array:
+        """Sum a value of each output over each subset."""
+        return np.asarray(np.append(self.outputs.add_up(values), 0)[table].sum(axis=1))
 
 
 class Stage:
     """The steps of an estimator that come before its `model`.
 
-    The constructor and `run` raise `Unsupported` unless all are reproduced.
+    `X` and `y` are all the rows, and `fit_params` names the arguments of the
+    estimator's ``fit``. The constructor and `run` raise `Unsupported` unless every
+    step treats each column alone.
     """
 
-    def __init__(self, estimator: Estimator, X: Table, *, weighted: bool) -> None:
+    def __init__(
+        self, estimator: Estimator, X: Table, y: Any, fit_params: Collection[str] = ()
+    ) -> None:
         *self.steps, self.model = flatten(estimator)
-        self._is_sparse, self._weighted = sparse.issparse(X), weighted
+        #: The ``TransformedTargetRegressor`` around the model, if there is one.
+        self.wrapper: Estimator = None
+        self._steps_are_wrapped = not self.steps
+        if type(self.model) is TransformedTargetRegressor:
+            self._unwrap_regressor()
         if self.steps and has_column_settings(self.model):
             raise Unsupported(f"{type(self.model).__name__} refers to columns")
-        #: Steps with their columns: those of a leading ``ColumnTransformer``, or all.
-        self.branches = [(self.steps, np.arange(X.shape[1]))]
-        self._later: list[Estimator] = []
+        self._weighted = bool(fit_params)
+        self._routed = bool(self.steps) and "sample_weight" in fit_params
         self._threshold = np.inf
-        if self.steps and type(self.steps[0]) is ColumnTransformer:
-            self._read_branches(self.steps[0], X)
-        for step in self._later + [s for steps, _ in self.branches for s in steps]:
-            if type(step) not in STEPS:
-                raise Unsupported(f"the step {type(step).__name__} is not reproduced")
-            require_supported(step, SUPPORTED)
+        #: Those of a leading ``ColumnTransformer``, or one for all the columns.
+        self.branches = [
+            Branch(steps, columns, X, y, self.wants_weights, dense_from)
+            for steps, columns, dense_from in self._read_branches(X)
+        ]
 
     def wants_weights(self, step: Estimator) -> bool:
         """Tell whether the estimator would pass ``sample_weight`` on to a step."""
-        if not (self._weighted and self.steps):
-            return self._weighted
+        if not self._routed:
+            return self._weighted and step is self.model
         request = request_of(step, "fit", "sample_weight")
         if request not in (True, False):
             raise Unsupported(f"{type(step).__name__} asks for weights as {request!r}")
         return bool(request)
 
-    def run(
-        self, coded: Coded, n_train: int, weights: Array | None = None
-    ) -> Preprocessed:
-        """Learn from the first `n_train` rows, and transform them all."""
-        block = _first_block(coded, n_train, self._is_sparse)
-        block = side_by_side(
-            [
-                self._run_steps(steps, block.take(columns), weights)
-                for steps, columns in self.branches
-            ]
-        )
-        if self._later:  # whether they get a sparse matrix would depend on the subset
-            block.require_dense(self._later[0])
-        block = self._run_steps(self._later, block, weights)
-        block.require_numbers(self.model)
-        n_inputs = coded.values.shape[1]
-        declined = np.zeros(n_inputs, dtype=bool)
-        declined[list(block.declined)] = True
-        density = np.ones(len(block.sources))
-        if block.sparse.any():
-            stored = np.count_nonzero(block.train, axis=0) / n_train
-            density[block.sparse] = stored[block.sparse]
+    def fresh_model(self) -> Estimator:
+        """Return a clone of what is fitted to the steps' outputs."""
+        if self.wrapper is None:
+            return clone(self.model)
+        return clone(self.wrapper).set_params(regressor=clone(self.model))
+
+    def run(self, split: SplitTables) -> Preprocessed:
+        """Fit the steps on the training rows, and transform both sides."""
+        target = None if self.wrapper is None else self._transform_target(split)
+        if target and self._steps_are_wrapped:
+            split = split._replace(y=target[1])
+        declined, mixed, parts = np.zeros(split.train.shape[1], dtype=bool), [], []
+        for branch in self.branches:
+            part = branch.run(split)
+            declined[np.setdiff1d(branch.columns, part.columns)] = True
+            if len(part.columns):
+                parts.append(part)
+                if np.ptp(branch.types[part.columns]):
+                    mixed.append((branch, part.columns))
+        if not parts:
+            raise Unsupported("preprocessing leaves no column")
+        values, sources, density, _ = zip(*parts, strict=True)
         return Preprocessed(
-            block.values,
-            n_train,
-            ColumnMap.from_owners(block.sources, n_inputs),
+            np.ascontiguousarray(values[0] if len(parts) == 1 else np.hstack(values)),
+            split.train.shape[0],
+            ColumnMap.from_owners(np.concatenate(sources), len(declined)),
             declined,
-            block.sparse,
-            density,
-            np.inf if self._later else self._threshold,
+            mixed,
+            np.concatenate(density),
+            self._threshold,
+            target,
         )
 
-    def _read_branches(self, transformer: Estimator, X: Table) -> None:
-        require_supported(transformer, SUPPORTED)
-        if self._is_sparse:
-            raise Unsupported("ColumnTransformer is given a sparse matrix")
-        branches, rest = [], np.ones(X.shape[1], dtype=bool)
-        for _, branch, key in transformer.transformers:
-            # A function may look at the rows, and a single key passes on a 1-D column.
-            if np.isscalar(key) or (
-                callable(key) and type(key) is not make_column_selector
-            ):
-                raise Unsupported(f"ColumnTransformer picks columns by {key!r}")
-            branches.append((branch, find_columns(key, X)))
-            rest[branches[-1][1]] = False
-        branches.append((transformer.remainder, np.flatnonzero(rest)))
-        self._threshold, self._later = transformer.sparse_threshold, self.steps[1:]
-        self.branches = [
-            (flatten(branch), columns)
-            for branch, columns in branches
-            if branch != "drop" and len(columns)
-        ]
-        if not self.branches:
-            raise Unsupported("ColumnTransformer drops every column")
+    def _unwrap_regressor(self) -> None:
+        self.wrapper, regressor = self.model, self.model.regressor
+        *inner, self.model = flatten(regressor) or [LinearRegression()]
+        if inner and self.steps:
+            raise Unsupported("steps stand both before and inside the target's wrapper")
+        self.steps += inner
 
-    def _run_steps(
-        self, steps: list[Estimator], block: Block, weights: Array | None
-    ) -> Block:
-        for step in steps:
-            if not len(block.sources):
-                raise Unsupported(f"{type(step).__name__} is given no columns")
-            own = weights if self.wants_weights(step) else None
-            block = STEPS[type(step)](step, replace(block, weights=own))
-        return block
+    def _transform_target(self, split: SplitTables) -> tuple[Estimator, Array]:
+        wrapper = clone(self.wrapper).set_params(regressor=DummyRegressor())
+        try:
+            transformer = wrapper.fit(np.zeros((len(split.y), 1)), split.y).transformer_
+            y = transformer.transform(np.asarray(split.y, dtype=float)[:, None])
+            return transformer, np.asarray(y, dtype=float).reshape(len(split.y))
+        except Exception as error:
+            raise Unsupported(f"the target's transformer raises {error!r}") from None
+
+    def _read_branches(
+        self, X: Table
+    ) -> list[tuple[list[Estimator], Array, int | None]]:
+        first, *later = self.steps or [None]
+        branches: list[tuple[list[Estimator], Array, int | None]]
+        if type(first) is ColumnTransformer:
+            self._threshold = first.sparse_threshold
+            # Whether later steps get a sparse matrix would depend on the subset.
+            branches = [
+                (steps + later, columns, len(steps))
+                for steps, columns in _list_branches(first, X)
+            ]
+        else:
+            branches = [(self.steps, np.arange(X.shape[1]), None)]
+        for steps, _, _ in branches:
+            for step in steps:
+                require_per_column(step)
+        return branches
 
 
 def flatten(estimator: Estimator) -> list[Estimator]:
@@ -171,20 +185,23 @@ def flatten(estimator: Estimator) -> list[Estimator]:
     return [] if estimator is None or estimator == "passthrough" else [estimator]
 
 
-def _first_block(coded: Coded, n_train: int, is_sparse: bool) -> Block:
-    values, n_columns = coded.values, coded.values.shape[1]
-    levels: list[list[Any] | None] = [None] * n_columns
-    declined = set(np.flatnonzero(np.isinf(values).any(axis=0)).tolist())
-    for j, labels in coded.levels.items():
-        levels[j], gaps = labels, coded.gaps.get(j, [])
-        if gaps and all(gap is None for gap in gaps):
-            values = values.copy() if values is coded.values else values
-            values[np.isnan(values[:, j]), j], levels[j] = len(labels), [*labels, None]
-        elif not all(isinstance(gap, float) for gap in gaps):
-            declined.add(j)
-        if coded.kinds[j] is Kind.OTHER:
-            declined.add(j)
-    flags = np.full(n_columns, is_sparse)
-    return Block(
-        values, n_train, np.arange(n_columns), levels, flags, frozenset(declined)
-    )
+def _list_branches(
+    transformer: Estimator, X: Table
+) -> list[tuple[list[Estimator], Array]]:
+    if sparse.issparse(X) or transformer.transformer_weights:
+        raise Unsupported("ColumnTransformer has weights, or is given a sparse matrix")
+    branches, rest = [], np.ones(X.shape[1], dtype=bool)
+    for _, branch, key in transformer.transformers:
+        # A function may look at the rows, and a single key passes on a 1-D column.
+        if np.isscalar(key) or (
+            callable(key) and type(key) is not make_column_selector
+        ):
+            raise Unsupported(f"ColumnTransformer picks columns by {key!r}")
+        branches.append((branch, find_columns(key, X)))
+        rest[branches[-1][1]] = False
+    branches.append((transformer.remainder, np.flatnonzero(rest)))
+    return [
+        (flatten(branch), columns)
+        for branch, columns in branches
+        if branch != "drop" and len(columns)
+    ]

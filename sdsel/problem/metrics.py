@@ -22,6 +22,8 @@ class Needs(Enum):
     COUNTS = "(2, class): the rows wrongly, and rightly, predicted as each class"
     SQUARED_ERRORS = "their sum"
     VALUES = "(row,): a predicted quantity"
+    LABELS = "(row,): a predicted class code"
+    DECISIONS = "(row,): the decision function of two classes"
     RANKING = "(row,): a figure that grows with the odds of the second class"
     PROBABILITIES = "(class, row)"
 
@@ -31,6 +33,8 @@ class Truth(NamedTuple):
 
     y: Array
     weights: Array | None = None
+    #: Where they stand among the problem's held rows.
+    rows: Array | None = None
 
     @property
     def total(self) -> float:
@@ -69,7 +73,7 @@ class Metric:
 
 def _count(predicted: Array, truth: Truth, n_classes: int) -> Array:
     """Count class codes, (candidate, row), or shares, (candidate, class, row)."""
-    y, weights = truth
+    y, weights = truth.y, truth.weights
     if predicted.ndim == 3:
         rows = np.arange(len(y))
         entries = np.ones(len(y)) if weights is None else weights, (rows, y)
@@ -140,13 +144,14 @@ def _roc_auc_ovr(probabilities: Array, truth: Truth) -> Array:
     return np.asarray(np.mean(areas, axis=0))
 
 
-def neg_log_loss(probabilities: Array, truth: Truth, dtype: type = np.float64) -> Array:
-    """Clip as scikit-learn does when the estimator gives probabilities of `dtype`."""
-    eps = float(np.finfo(dtype).eps)
+def _neg_log_loss(probabilities: Array, truth: Truth) -> Array:
+    """Clip as scikit-learn does, by the type of the probabilities."""
+    eps = float(np.finfo(probabilities.dtype).eps)
     right = probabilities[:, truth.y, np.arange(len(truth.y))]
     if probabilities.shape[1] == 2:  # the scorer reads only the second class
-        right = np.where(truth.y, right, 1 - probabilities[:, 1].astype(dtype))
-    return truth.add_up(np.log(np.clip(right, eps, 1 - eps))) / truth.total
+        right = np.where(truth.y, right, 1 - probabilities[:, 1])
+    logs = np.log(np.clip(right, eps, 1 - eps), dtype=np.float64)
+    return truth.add_up(logs) / truth.total
 
 
 def _neg_mean_squared_error(errors: Array, truth: Truth) -> Array:
@@ -181,7 +186,7 @@ _OF_CLASSES = {
         for average in ("macro", "weighted")
     },
     "matthews_corrcoef": Metric(Needs.COUNTS, _matthews),
-    "neg_log_loss": Metric(Needs.PROBABILITIES, neg_log_loss),
+    "neg_log_loss": Metric(Needs.PROBABILITIES, _neg_log_loss),
     "roc_auc_ovr": Metric(Needs.PROBABILITIES, _roc_auc_ovr),
 }
 _OF_VALUES = {
@@ -192,14 +197,10 @@ _OF_VALUES = {
     ),
     "neg_mean_absolute_error": Metric(Needs.VALUES, _neg_mean_absolute_error),
 }
-#: The scorers for which one minus the score is an error rate.
-ACCURACIES = ("accuracy", "balanced_accuracy")
 
 
-def find_metric(scoring: object, classes: Array | None) -> Metric | None:
+def find_metric(scoring: str, classes: Array | None) -> Metric | None:
     """Return the batch form of a named scorer, if it has one for these classes."""
-    if not isinstance(scoring, str):
-        return None
     if classes is None:
         return _OF_VALUES.get(scoring)
     labels = classes.tolist() if len(classes) == 2 else []

@@ -10,8 +10,10 @@ import numpy as np
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array, Estimator, Table
+from sdsel.preprocessing.branch import SplitTables
 from sdsel.preprocessing.stage import Preprocessed, Stage
 from sdsel.problem.metrics import Metric, Needs, Truth, find_metric
+from sdsel.problem.scorer import Scorer
 from sdsel.tables.categories import Coded, code_tables
 from sdsel.tables.reading import fits_dense, is_frame, take_rows
 
@@ -80,8 +82,7 @@ class Problem:
     features: ColumnMap
     groups: Array | None = None
     splits: Sequence[Split] | LeaveOneOutSplits = ()
-    #: A scorer, its name, or None for the estimator's own ``score``.
-    scoring: Any = None
+    scoring: Scorer = field(default_factory=Scorer)
     #: A function of a subset and `y`, or its name, in place of the estimator.
     criterion: Any = None
     #: For each split, a map that was learned from its training rows.
@@ -89,6 +90,12 @@ class Problem:
     #: For each split, an order that was learned likewise. Feature ``j`` of a batch is
     #: then the one that this split ranks ``j``-th.
     rankings: Sequence[Array] | None = None
+    #: The user's weights of `rows`, whether or not the estimator takes them.
+    row_weights: Array | None = None
+    #: Whether the user gave no estimator, so that it is our pipeline around 1-NN.
+    by_default: bool = False
+    #: Whether an engine may give an optimum that the estimator's solver could miss.
+    trusts_solver: bool = True
 
     def vary(self, **changes: Any) -> Self:
         """Return the problem with other values of some fields, but the same tables."""
@@ -124,26 +131,19 @@ class Problem:
 
     def preprocess(self, index: int) -> Preprocessed:
         """Run the `stage` on one split, or raise `Unsupported`."""
-        train, validation = self.splits[index]
-        if self.projections is None:
-            shift = 0 if self.held is self.rows else len(self.rows)
-            values = self.coded.values.take(
-                np.append(train, validation + shift), axis=0
-            )
-            coded = self.coded._replace(values=values)
-        else:
-            coded = code_tables([side.X for side in self.sides(index)])
-        weights = None if self.weights is None else self.weights[train]
-        return self.stage.run(coded, len(train), weights)
+        stage, (train, validation) = self.stage, self.sides(index)
+        weights = None if self.weights is None else self.weights[self.splits[index][0]]
+        return stage.run(SplitTables(train.X, validation.X, train.y, weights))
 
     @cached_property
     def stage(self) -> Stage:
         """The estimator's per-column steps, or else raise `Unsupported`."""
         if not fits_dense(self.rows.X):
             raise Unsupported("the sparse X is too large to make dense")
+        weight_names = () if self.weights is None else tuple(self.rows.fit_params)
         X = self.rows.X
         X = X if self.projections is None else self.projections[0](X[:1])
-        return Stage(self.estimator, X, weighted=self.weights is not None)
+        return Stage(self.estimator, X, self.rows.y, weight_names)
 
     @cached_property
     def coded(self) -> Coded:
@@ -153,32 +153,27 @@ class Problem:
 
     @cached_property
     def weights(self) -> Array | None:
-        """The rows' weights. Any other metadata for ``fit`` raises `Unsupported`."""
-        return _only_weights(self.rows.fit_params, len(self.rows))
+        """The estimator's weights. Other metadata for ``fit`` raises `Unsupported`."""
+        params = {n.rpartition("__")[2]: v for n, v in self.rows.fit_params.items()}
+        _refuse_other_metadata(params)
+        return _read_weights(params, len(self.rows))
 
     @cached_property
     def metric(self) -> Metric:
         """The scorer in batch form, or else raise `Unsupported`."""
         if self.rows.truth is None:
             raise Unsupported("y is not one column of classes or quantities")
-        if (metric := find_metric(self.scoring, self.classes)) is None:
-            raise Unsupported(
-                f"scoring={self.scoring!r} has no batch form for these targets"
-            )
-        weighted = any(truth.weights is not None for truth in self.truths)
-        if (
-            weighted
-            and "macro" in self.scoring
-            and not all(
-                truth.weights is None or truth.weights.all() for truth in self.truths
-            )
-        ):  # a class would count although its rows weigh nothing
-            raise Unsupported(f"scoring={self.scoring!r} is given weights of zero")
+        name = self.scoring.name
+        if not self.scoring.is_named or not (metric := find_metric(name, self.classes)):
+            raise Unsupported(f"{name} has no batch form for these targets")
+        _refuse_other_metadata(self.held.score_params)
+        weights = [truth.weights for truth in self.truths if truth.weights is not None]
+        # A class would count although its rows weigh nothing.
+        if name.endswith("_macro") and not all(map(np.all, weights)):
+            raise Unsupported(f"{name} is given weights of zero")
         by_row = metric.needs in (Needs.RANKING, Needs.PROBABILITIES)
         if by_row and not self.has_every_class_everywhere():
-            raise Unsupported(
-                f"scoring={self.scoring!r} needs every class in every split"
-            )
+            raise Unsupported(f"{name} needs every class in every split")
         return metric
 
     @property
@@ -228,8 +223,9 @@ class Problem:
     def truth_of(self, rows: Array) -> Truth:
         """Return the targets and scoring weights of some held rows."""
         assert self.held.truth is not None
-        weights = _only_weights(self.held.score_params, len(self.held))
-        return Truth(self.held.truth[rows], None if weights is None else weights[rows])
+        weights = _read_weights(self.held.score_params, len(self.held))
+        weights = None if weights is None else weights[rows]
+        return Truth(self.held.truth[rows], weights, rows)
 
     @property
     def n_classes(self) -> int:
@@ -271,9 +267,12 @@ def take_metadata(params: dict[str, Any], index: Array, n_rows: int) -> dict[str
     return {name: take(value) for name, value in params.items()}
 
 
-def _only_weights(params: dict[str, Any], n_rows: int) -> Array | None:
+def _refuse_other_metadata(params: dict[str, Any]) -> None:
     if others := sorted(set(params) - {"sample_weight"}):
         raise Unsupported(f"no fast engine takes {', '.join(others)}")
+
+
+def _read_weights(params: dict[str, Any], n_rows: int) -> Array | None:
     if params.get("sample_weight") is None:
         return None
     weights = np.asarray(params["sample_weight"], dtype=np.float64)

@@ -15,15 +15,16 @@ from sdsel.engines.linear.least_squares import LeastSquaresEngine
 from sdsel.engines.logistic.engine import LogisticEngine
 from sdsel.engines.neighbors.engine import NeighborsEngine
 from sdsel.engines.svm.engine import SVMEngine
-from sdsel.problem.metrics import Metric, neg_log_loss
+from sdsel.problem.metrics import Metric, Needs
 from sdsel.problem.problem import Problem
 from sdsel.scoring.batch_scorer import BatchScorer
 from sdsel.scoring.criterion import criterion_fits
-from sdsel.scoring.driver import Driver
+from sdsel.scoring.driver import Driver, is_from_compiler, warn_of_compiler
 from sdsel.scoring.fitting import EstimatorFits
-from sdsel.scoring.information import INFORMATION_CRITERIA, InformationScorer
+from sdsel.scoring.information import InformationScorer
 from sdsel.scoring.refit import Refitter
 from sdsel.scoring.self_check import check_against_refit, is_untested_version
+from sdsel.scoring.stand_ins import metric_of_scorer
 from sdsel.tables.reading import precision
 
 ENGINES: list[type[Engine]] = [
@@ -46,7 +47,7 @@ def choose_scorer(
     budget = budget or Budget()
     if problem.criterion is not None:
         return Refitter(criterion_fits(problem), n_jobs, budget)
-    if problem.scoring in INFORMATION_CRITERIA:
+    if problem.scoring.is_information:
         choose = partial(choose_scorer, engine=engine, n_jobs=n_jobs, budget=budget)
         return InformationScorer(problem, choose, whole=engine == "refit")
     if engine == "refit":
@@ -56,7 +57,11 @@ def choose_scorer(
         if untested:
             check_against_refit(problem, _drive)
         return _drive(problem, n_jobs, budget)[0]
-    except Unsupported as reason:
+    except Exception as reason:
+        if is_from_compiler(reason):
+            warn_of_compiler(reason)
+        elif not isinstance(reason, Unsupported):
+            raise
         scorer = Refitter(EstimatorFits(problem, whole=untested), n_jobs, budget)
         scorer.notice = f"Refitting every subset, because {reason}."
         return scorer
@@ -71,6 +76,11 @@ def _drive(
     if cls is None:
         raise Unsupported(f"{name} has no fast engine")
     require_supported(model, cls.supported)
+    if cls is LogisticEngine and not problem.trusts_solver:
+        raise Unsupported(
+            f"{name} stops far short of its optimum on these columns. With a "
+            "StandardScaler in front, it would score higher and keep its engine"
+        )
     weighted, metric = problem.stage.wants_weights(model), _find_metric(problem)
     if weighted and not cls.takes_weights:
         raise Unsupported(f"the engine of {name} takes no sample_weight")
@@ -89,10 +99,22 @@ def _drive(
 
 
 def _find_metric(problem: Problem) -> Metric:
-    """Return the batch metric. Log loss clips by the type of the probabilities."""
-    metric, X = problem.metric, problem.rows.X
-    if problem.scoring != "neg_log_loss" or problem.projections is not None:
+    """Return the scorer's batch form, or else one that calls it for each subset."""
+    X, scoring = problem.rows.X, problem.scoring
+    if scoring.is_opaque:
+        raise Unsupported(
+            f"scoring={scoring.name} may read more than predictions. One from "
+            "make_scorer would keep the engine"
+        )
+    try:
+        metric = problem.metric
+    except Unsupported:
+        if problem.rows.truth is None or not scoring.reads_predictions:
+            raise
+        metric = metric_of_scorer(problem)
+    if metric.needs is not Needs.PROBABILITIES or problem.projections is not None:
         return metric
+    # Log loss, for one, clips by the type of the probabilities.
     narrow = precision(X) > np.finfo(np.float64).eps
     if not len(features := np.flatnonzero(problem.features.add_up(narrow))):
         return metric
@@ -101,7 +123,7 @@ def _find_metric(problem: Problem) -> Metric:
         dtype = fit.model.predict_proba(fit.validation.X).dtype.type
     except Exception:
         raise Unsupported("the type of the probabilities is not known") from None
-    return replace(metric, score=partial(neg_log_loss, dtype=dtype))
+    return replace(metric, score=lambda p, truth: metric.score(p.astype(dtype), truth))
 
 
 def _require_compiler() -> None:

@@ -2,6 +2,7 @@
 
 import math
 import time
+import traceback
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from sdsel.core.batches import Batch
 from sdsel.core.budget import Budget, BudgetSpent
 from sdsel.core.limits import MEMORY_BUDGET, blocks
+from sdsel.core.messages import warn
 from sdsel.core.scheduler import WORTH_A_THREAD, Scheduler
 from sdsel.core.supported import Unsupported
 from sdsel.core.threads import Threads
@@ -54,6 +56,8 @@ class Driver(BatchScorer):
         #: What one subset took on one thread and all splits, in the latest chunk.
         self._seconds_each = math.inf
         self._n_refitted = 0
+        #: What the compiler raised, if it has failed on one of the engine's kernels.
+        self._broken: Exception | None = None
 
     def score(self, batch: Batch) -> Array:
         chunks: list[Array] = []
@@ -93,6 +97,8 @@ class Driver(BatchScorer):
         return min(size, max(int(_CHUNK_SECONDS / self._seconds_each), fewest))
 
     def _score_chunk(self, batch: Batch) -> Array:
+        if self.name == "refit":
+            return self._refit_all(batch)
         n_pools = len(self._models.pools)
         scores, status = np.empty((2, len(batch), n_pools))
         seconds = np.empty(n_pools)
@@ -105,6 +111,10 @@ class Driver(BatchScorer):
         worthwhile = self._seconds_each * len(batch) >= 2 * WORTH_A_THREAD * n_pools
         self._threads.map(score_pool, range(n_pools), parallel=worthwhile)
         self._seconds_each = seconds.sum() / len(batch)
+        if self._broken is not None:
+            warn_of_compiler(self._broken)
+            self.name = "refit"
+            return self._refit_all(batch)
         if status.any():
             return self._refit(batch, scores, status.max(axis=1))
         return scores
@@ -116,10 +126,13 @@ class Driver(BatchScorer):
                 return np.nan, Status.REFIT
             answers.append(answer)
         values, statuses = zip(*answers, strict=True)
-        with np.errstate(all="ignore"):  # a declined subset may have any values
-            pooled = self._metric.pool(values)
-            scores = self._metric.score(pooled, self._problem.truths[pool])
-        return scores, statuses[0] if len(statuses) == 1 else np.max(statuses, axis=0)
+        status, pooled = np.max(statuses, axis=0), self._metric.pool(values)
+        scores = np.full(len(batch), np.nan)
+        sound = np.flatnonzero(status == Status.OK) if status.any() else slice(None)
+        if len(pooled := pooled[sound]):
+            with np.errstate(all="ignore"):
+                scores[sound] = self._metric.score(pooled, self._problem.truths[pool])
+        return scores, status
 
     def _answer(self, batch: Batch, index: int) -> Predictions | None:
         """Ask one split's model, and report its work as that split's share."""
@@ -137,6 +150,11 @@ class Driver(BatchScorer):
             return self._models[index].answer(batch, scheduler)
         except Unsupported:
             return None
+        except Exception as error:
+            if not is_from_compiler(error):
+                raise
+            self._broken = error
+            return None
         finally:
             report(1.0)
 
@@ -152,7 +170,28 @@ class Driver(BatchScorer):
                 "rows, missing or vast values, no convergence and sparse output."
             )
         self._n_refitted += len(declined)
-        refitted = self._fallback.score(batch[declined])
-        self.last_error = self._fallback.last_error
+        refitted = self._refit_all(batch[declined])
         scores[declined[: len(refitted)]] = refitted
         return scores[: np.append(declined, len(batch))[len(refitted)]]
+
+    def _refit_all(self, batch: Batch) -> Array:
+        scores = self._fallback.score(batch)
+        self.last_error = self._fallback.last_error
+        return scores
+
+
+def is_from_compiler(error: Exception) -> bool:
+    """Tell whether an error came of importing or compiling a kernel."""
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    packages = {
+        frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames
+    }
+    return isinstance(error, ImportError) or bool(packages & {"numba", "llvmlite"})
+
+
+def warn_of_compiler(error: Exception) -> None:
+    """Say that an engine is lost, as it may be with a numba newer than sdsel."""
+    warn(
+        "Refitting every subset, because numba cannot compile the fast engine. A "
+        f"newer sdsel or an older numba may be faster. It raised {error!r:.300}"
+    )

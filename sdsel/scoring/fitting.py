@@ -1,6 +1,5 @@
 """Fitting and scoring an estimator on one subset, as scikit-learn would."""
 
-import inspect
 import math
 from contextlib import suppress
 from dataclasses import replace
@@ -10,19 +9,17 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.metrics import check_scoring
-from sklearn.pipeline import Pipeline
 
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.limits import MEMORY_BUDGET
 from sdsel.core.parameters import is_flat
 from sdsel.core.supported import Unsupported
-from sdsel.core.types import Array, Estimator, Table
+from sdsel.core.types import Array, Estimator
 from sdsel.preprocessing.column_settings import has_column_settings, restrict
 from sdsel.preprocessing.stage import Preprocessed
 from sdsel.problem.metrics import Metric, Needs, Truth
 from sdsel.problem.problem import Problem, Rows
-from sdsel.scoring.replay import Replay
+from sdsel.scoring.stand_ins import Replay
 from sdsel.tables.categories import Kind
 from sdsel.tables.reading import precision, take_columns
 
@@ -41,15 +38,17 @@ class Fit(NamedTuple):
 class EstimatorFits:
     """Fits a clone of a problem's estimator for each score.
 
-    Unless `whole`, per-column steps are learned once for all subsets, and only the
-    model behind them is fitted.
+    Per-column steps are fitted once for all subsets, and then only the model behind
+    them, unless `whole` or the scorer may read more than predictions.
     """
 
     name = "refit"
 
     def __init__(self, problem: Problem, *, whole: bool = False) -> None:
         self.problem = problem
-        self._staged = not whole and _can_be_staged(problem)
+        self._staged = not (whole or problem.scoring.is_opaque) and _can_be_staged(
+            problem
+        )
         self._restricted = has_column_settings(problem.estimator)
         #: Stands in for the scorer, whose checks cost as much as a small fit.
         self._metric: Metric | None = None
@@ -81,12 +80,21 @@ class EstimatorFits:
         """Fit the estimator on some features of one split's training rows."""
         train, validation, result = self._split(index)
         features = self.problem.features_of(index).take(subset)
-        if result is not None and not result.declined[features.members].any():
-            features = features.then(result.outputs)
-            model = clone(self.problem.stage.model)
-            X, X_val = _pick_outputs(result, np.sort(features.members))
-            weighted = self.problem.stage.wants_weights(self.problem.stage.model)
-            train = replace(train, fit_params=train.fit_params if weighted else {})
+        if result is not None and not result.declines(features.members[None])[0]:
+            stage, is_sparse = (
+                self.problem.stage,
+                result.are_sparse(features.members[None])[0],
+            )
+            features, model = features.then(result.outputs), stage.fresh_model()
+            values = result.values.take(np.sort(features.members), axis=1)
+            values = sparse.csr_matrix(values) if is_sparse else values
+            X, X_val = values[: len(train)], values[len(train) :]
+            given = (
+                train.fit_params.values() if stage.wants_weights(stage.model) else ()
+            )
+            train = replace(
+                train, fit_params=dict(zip(["sample_weight"], given, strict=False))
+            )
         else:
             # Some models depend on the order of columns, so use that of ``transform``.
             columns, model = np.sort(features.members), self.problem.estimator
@@ -111,9 +119,7 @@ class EstimatorFits:
             truth = Truth(rows.truth, None if weights is None else weights * 1.0)
             needed = metric.condense(predicted[None], truth, self.problem.n_classes)
             return float(metric.score(needed, truth)[0])
-        scorer = check_scoring(model, self.problem.scoring)
-        y = [rows.y] if rows.y is not None or takes_target(scorer) else []
-        return float(scorer(model, rows.X, *y, **rows.score_params))
+        return self.problem.scoring(model, rows.X, rows.y, **rows.score_params)
 
     def _predict(self, metric: Metric, model: Estimator, rows: Rows) -> Array | None:
         """Return what the metric reads, or None to leave the model to the scorer."""
@@ -147,23 +153,11 @@ class EstimatorFits:
         return split
 
 
-def takes_target(scorer: Any) -> bool:
-    """Tell whether a scorer can be called with ``y``, after the estimator and ``X``."""
-    try:
-        inspect.signature(scorer).bind_partial("estimator", "X", "y")
-    except TypeError:
-        return False
-    except ValueError:  # it has no signature
-        pass
-    return True
-
-
 def _can_be_staged(problem: Problem) -> bool:
-    """Tell whether the model would get float64 from steps that are all reproduced."""
+    """Tell whether the model would get float64 from steps that are all per-column."""
     try:
         return (
-            isinstance(problem.estimator, Pipeline)
-            and bool(problem.stage.steps)
+            bool(problem.stage.steps)
             and not sparse.issparse(problem.rows.X)
             and (precision(problem.rows.X) == np.finfo(np.float64).eps).all().item()
             # A step may pass such a column on with its type.
@@ -171,10 +165,3 @@ def _can_be_staged(problem: Problem) -> bool:
         )
     except Unsupported:
         return False
-
-
-def _pick_outputs(result: Preprocessed, outputs: Array) -> tuple[Table, Table]:
-    values = result.values.take(outputs, axis=1)
-    if result.are_sparse(outputs[None])[0]:
-        values = sparse.csr_matrix(values)
-    return values[: result.n_train], values[result.n_train :]

@@ -14,12 +14,13 @@ from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array
 from sdsel.preprocessing.stage import flatten
 from sdsel.problem.problem import Problem, Rows
+from sdsel.problem.scorer import INFORMATION_CRITERIA, Scorer
+
+__all__ = ["INFORMATION_CRITERIA"]
 from sdsel.scoring.batch_scorer import BatchScorer
 from sdsel.scoring.design_matrix import COLLINEAR, PERFECT_FIT, DesignMatrix, rank
 from sdsel.scoring.fitting import EstimatorFits
 from sdsel.tables.reading import densify
-
-INFORMATION_CRITERIA = ("neg_aic", "neg_bic")
 
 
 class InformationCriterion:
@@ -32,7 +33,9 @@ class InformationCriterion:
         self._intercept = bool(flatten(problem.estimator)[-1].fit_intercept)
         self.n_rows = int(np.count_nonzero(self._weights))
         #: What each parameter adds.
-        self.price = 2.0 if problem.scoring == "neg_aic" else float(np.log(self.n_rows))
+        self.price = (
+            2.0 if problem.scoring.name == "neg_aic" else float(np.log(self.n_rows))
+        )
 
     def of_residuals(self, log_rss: Array, ranks: Array) -> Array:
         """Score least squares, whose variance is one more parameter."""
@@ -49,6 +52,10 @@ class InformationCriterion:
             return self.of_residuals(np.log(np.maximum(losses, least)), ranks)
         n_parameters = (ranks + self._intercept) * (len(self._classes) - 1)
         return np.asarray(-2 * losses - self.price * n_parameters)
+
+    def is_saturated(self, ranks: Array) -> Array:
+        """Tell which fits have as many coefficients as there are rows."""
+        return np.asarray(ranks + self._intercept >= self.n_rows)
 
     def of_no_features(self) -> float:
         """Score the model that has only the intercept, if that."""
@@ -95,14 +102,17 @@ class InformationScorer(BatchScorer):
 
     def score(self, batch: Batch) -> Array:
         scores = self._fits.score(batch)[:, 0]
-        self.last_error = self._fits.last_error
+        self.last_error, self.name = self._fits.last_error, self._fits.name
         batch = batch[: len(scores)]
         ranks = self.design.ranks(batch) if self.design else self._ranks(batch, scores)
         if design := self._reduced:
             shares = np.maximum(-scores * len(design.target), PERFECT_FIT)
             log_rss = np.log(shares) + design.log_total
-            return self.criterion.of_residuals(log_rss, ranks)[:, None]
-        return self.criterion.of_scores(scores, ranks)[:, None]
+            scores = self.criterion.of_residuals(log_rss, ranks)
+        else:
+            scores = self.criterion.of_scores(scores, ranks)
+        # Any columns fit perfectly that leave no residual degrees of freedom.
+        return np.where(self.criterion.is_saturated(ranks), -np.inf, scores)[:, None]
 
     def explain(self, subset: Array) -> None:
         self._fits.explain(subset)
@@ -116,7 +126,7 @@ class InformationScorer(BatchScorer):
         for index in np.flatnonzero(~np.isnan(scores)).tolist():
             fit = fits.fit(batch.subset(index), 0)
             *steps, model = flatten(fit.model)
-            X, (y, weights) = fit.train.X, self._problem.truths[0]
+            X, (y, weights) = fit.train.X, self._problem.truths[0][:2]
             for step in steps:
                 X = step.transform(X)
             X = np.asarray(densify(X), dtype=float)
@@ -131,7 +141,7 @@ class InformationScorer(BatchScorer):
 def scored_by_loss(problem: Problem) -> Problem:
     """Replace AIC or BIC by the loss from which the likelihood follows."""
     loss = "neg_mean_squared_error" if problem.classes is None else "neg_log_loss"
-    return problem.vary(scoring=loss)
+    return problem.vary(scoring=Scorer.of(loss))
 
 
 def is_least_squares(problem: Problem) -> bool:
@@ -158,5 +168,5 @@ def _pose(design: DesignMatrix) -> Problem:
         None,
         design.features,
         splits=[(everything, everything)],
-        scoring="neg_mean_squared_error",
+        scoring=Scorer.of("neg_mean_squared_error"),
     )

@@ -6,7 +6,6 @@ tie or poor conditioning can excuse a difference.
 """
 
 import re
-import warnings
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -14,7 +13,6 @@ from dataclasses import replace
 import numpy as np
 import sklearn
 from sklearn.base import clone
-from sklearn.pipeline import make_pipeline
 
 from sdsel.core.batches import Prefixes
 from sdsel.core.budget import Budget
@@ -23,10 +21,10 @@ from sdsel.core.messages import warn
 from sdsel.core.supported import Unsupported
 from sdsel.engines.engine import Engine
 from sdsel.problem.problem import Problem, Rows
+from sdsel.problem.scorer import Scorer
 from sdsel.scoring.driver import Driver
 from sdsel.scoring.fitting import EstimatorFits
 from sdsel.scoring.refit import Refitter
-from sdsel.tables.reading import densify
 
 NEWEST_TESTED = (1, 10, 0)
 _N_COLUMNS, _N_ROWS, _ROWS_PER_CLASS = 3, 400, 40
@@ -40,17 +38,17 @@ def is_untested_version() -> bool:
 def check_against_refit(
     problem: Problem, drive: Callable[[Problem, int, Budget], tuple[Driver, Engine]]
 ) -> None:
-    """Warn and raise `Unsupported` if the problem's engine or steps differ."""
+    """Warn and raise `Unsupported` if the problem's engine differs."""
     if problem.rows.truth is None:
         return
     trial, batch = _easy_problem(problem), Prefixes(np.arange(3), np.array([2, 3]))
     driver, engine = drive(trial, 1, Budget())
-    with closing(driver), warnings.catch_warnings(action="ignore"):
+    with closing(driver):
         ours = driver.score(batch)
         theirs = Refitter(EstimatorFits(trial, whole=True), 1, Budget()).score(batch)
         # Averaging evens out the luck of a model that draws random numbers.
         gap = np.nan_to_num(ours, nan=-1e9) - np.nan_to_num(theirs, nan=-1e9)
-        agrees = abs(gap.mean()) <= engine.tolerance and _steps_agree(problem)
+        agrees = abs(gap.mean()) <= engine.tolerance
     if not agrees:
         reason = (
             f"the {engine.name} engine differs from a refit on scikit-learn "
@@ -87,19 +85,12 @@ def _easy_problem(problem: Problem) -> Problem:
         model = clone(model).set_params(random_state=0)
     features = ColumnMap.identity(_N_COLUMNS)
     return Problem(
-        model, rows, rows, classes, features, None, [halves, halves[::-1]], scoring
-    )
-
-
-def _steps_agree(problem: Problem) -> bool:
-    """Compare the preprocessing of the first split with the pipeline's own."""
-    if not problem.stage.steps or (ours := problem.preprocess(0)).declined.any():
-        return True
-    train, validation = problem.sides(0)
-    steps = make_pipeline(*clone(problem.stage.steps))
-    params = train.fit_params if any(map(problem.stage.wants_weights, steps)) else {}
-    theirs = np.asarray(densify(steps.fit(train.X, **params).transform(validation.X)))
-    values = ours.values[ours.n_train :]
-    return values.shape == theirs.shape and np.allclose(
-        values, theirs.astype(float), rtol=1e-4, atol=1e-4, equal_nan=True
+        model,
+        rows,
+        rows,
+        classes,
+        features,
+        None,
+        [halves, halves[::-1]],
+        Scorer.of(scoring),
     )

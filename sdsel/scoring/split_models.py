@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from sdsel.core.batches import Batch, Subsets
+from sdsel.core.batches import NOTHING, Batch, Subsets
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.limits import MEMORY_BUDGET
 from sdsel.core.scheduler import Scheduler
 from sdsel.core.supported import Unsupported
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Engine, Predictions, SplitData, Status
+from sdsel.preprocessing.stage import Preprocessed
 from sdsel.problem.metrics import Metric, Needs, Truth
 from sdsel.problem.problem import LeaveOneOutSplits, Problem
 from sdsel.scoring.extremes import blank_extreme_columns
@@ -23,6 +24,8 @@ _METHODS = {
     Needs.COUNTS: ("count_predictions", "predict"),
     Needs.SQUARED_ERRORS: ("sum_squared_errors", "predict"),
     Needs.VALUES: ("predict",),
+    Needs.LABELS: ("predict",),
+    Needs.DECISIONS: ("decision_function",),
     Needs.RANKING: ("decision_function", "predict_proba"),
     Needs.PROBABILITIES: ("predict_proba",),
 }
@@ -41,8 +44,10 @@ class PreparedSplit:
     #: The model's columns for each feature, and the features that it cannot take.
     columns: ColumnMap
     declined: Array
-    #: Tells which subsets of columns the estimator would treat otherwise, as sparse.
-    are_sparse: Callable[[Array], Array] | None
+    #: Tells which other subsets the estimator would treat otherwise than the engine.
+    declines: Callable[[Batch], Array] | None = None
+    #: What turned the targets into those that the model learned, if anything did.
+    target_transformer: Estimator = None
 
     def answer(self, batch: Batch, scheduler: Scheduler) -> Predictions | None:
         """Return what the metric needs, or None if every subset has to be refitted."""
@@ -61,11 +66,11 @@ class PreparedSplit:
         return Predictions(values, status)
 
     def _find_declined(self, batch: Batch) -> Array | None:
-        if not self.declined.any() and self.are_sparse is None:
+        if not self.declined.any() and self.declines is None:
             return None
         declined = np.asarray(np.append(self.declined, False)[batch.table()].any(1))
-        if self.are_sparse is not None:
-            declined |= self.are_sparse(self.columns.translate(batch).table())
+        if self.declines is not None:
+            declined |= self.declines(batch)
         return declined if declined.any() or self.declined[batch.base].any() else None
 
     def _ask(self, batch: Batch, scheduler: Scheduler) -> Predictions:
@@ -75,10 +80,26 @@ class PreparedSplit:
         values, status = method(batch, scheduler)
         if self.metric.needs is Needs.RANKING and self.method == "predict_proba":
             values = values[:, 1]
+        elif self.metric.needs is Needs.LABELS and values.ndim == 3:
+            # A row that is divided among tied classes has no one label.
+            tied = (values.max(axis=1) < 1).any(axis=1)
+            values, status = values.argmax(axis=1), np.maximum(status, tied)
+        elif self.target_transformer is not None:
+            values = np.array([self._to_original_scale(each) for each in values])
+            status = np.maximum(status, ~np.isfinite(values).all(axis=1))
         if status.any():
             values = np.where(status.reshape(-1, *[1] * (values.ndim - 1)), 0, values)
         condensed = self.metric.condense(values, self.truth, self.n_classes)
         return Predictions(condensed, status)
+
+    def _to_original_scale(self, predicted: Array) -> Array:
+        try:
+            with np.errstate(all="ignore"):
+                return np.ravel(
+                    self.target_transformer.inverse_transform(predicted[:, None])
+                )
+        except ValueError:  # a refit will say why
+            return np.full(len(predicted), np.nan)
 
 
 class SplitModels:
@@ -90,7 +111,8 @@ class SplitModels:
         self._kept: dict[int, PreparedSplit] = {}
         #: The table that all splits draw on, unless each learns its own.
         self._shared: tuple[Array, Array, Array] | None = None
-        if not problem.stage.steps and problem.projections is None:
+        stage = problem.stage
+        if not stage.steps and stage.wrapper is problem.projections is None:
             self._shared = self._share_table()
         self._one_pass = (
             engine.leaves_one_out
@@ -135,7 +157,7 @@ class SplitModels:
         )
 
     def _prepare(self, index: int) -> PreparedSplit:
-        problem, are_sparse = self._problem, None
+        problem, declines, transformer = self._problem, None, None
         train, validation = problem.splits[index]
         if self._one_pass:
             train = validation = np.arange(len(problem.rows))
@@ -159,34 +181,61 @@ class SplitModels:
         else:
             result = problem.preprocess(index)
             values, extreme = self._blank(result.values)
+            transformer, y = result.target or (None, y[train])
             declined = columns.add_up(result.declined) > 0
+            declines = _find_unlike(result, columns, self._engine.takes_sparse)
             columns = columns.then(result.outputs)
             split = SplitData(
                 values[: len(train)],
                 values[len(train) :],
                 np.arange(len(train)),
                 np.arange(len(validation)),
-                y[train],
+                y,
                 None if weights is None else weights[train],
                 features=columns,
             )
             declined |= (columns.add_up(extreme) > 0) | (columns.widths == 0)
-            if result.sparse.any() and not self._engine.takes_sparse:
-                are_sparse = result.are_sparse
-        if not math.prod(split.table.shape):
-            raise Unsupported("preprocessing leaves no column")
+        if not math.prod(split.table.shape) or not np.isfinite(y).all():
+            raise Unsupported("preprocessing leaves no column, or no finite target")
         model = self._engine.prepare(split)
-        method = self._choose_method(model, truth)
-        n_classes = self._engine.outline.n_classes
+        by_row = truth.weights is not None or transformer is not None
         return PreparedSplit(
-            model, method, self._metric, truth, n_classes, columns, declined, are_sparse
+            model,
+            self._choose_method(model, by_row),
+            self._metric,
+            truth,
+            self._engine.outline.n_classes,
+            columns,
+            declined,
+            declines,
+            transformer,
         )
 
-    def _choose_method(self, model: object, truth: Truth) -> str:
+    def _choose_method(self, model: object, by_row: bool) -> str:
         for method in _METHODS[self._metric.needs]:
-            if hasattr(model, method) and (
-                truth.weights is None or method not in _SHORTCUTS
-            ):
+            if hasattr(model, method) and not (by_row and method in _SHORTCUTS):
                 return method
         name = type(self._engine.model).__name__
         raise Unsupported(f"the engine of {name} has no {method}")
+
+
+def _find_unlike(
+    result: Preprocessed, features: ColumnMap, takes_sparse: bool
+) -> Callable[[Batch], Array] | None:
+    """Return a test for the subsets whose mixture of types or sparseness matters."""
+    # Even a model that takes sparse matrices and gaps takes no gaps in a sparse one.
+    upsetting: Array = np.zeros(len(result.density), dtype=bool)
+    if not np.isnan(result.density).all():
+        upsetting |= np.isnan(result.values).any(axis=0) | (not takes_sparse)
+    if not (result.mixed or upsetting.any()):
+        return None
+    result = replace(result, values=NOTHING)  # the engine has its own copy
+
+    def declines(batch: Batch) -> Array:
+        table = features.translate(batch).table()
+        declined = result.declines(table)
+        if upsetting.any():
+            declined |= result.are_sparse(table) & (result.add_up(upsetting, table) > 0)
+        return declined
+
+    return declines

@@ -47,6 +47,8 @@ class Workers:
         if self._connection is None:
             streams = self._backend is None or self._backend.supports_return_generator
             kind = "generator" if streams else "list"
+            # On joblib's threads, scikit-learn may put back the wrong warning filters.
+            self._stack.enter_context(warnings.catch_warnings())
             parallel = Parallel(n_jobs=self.count, return_as=kind, batch_size=1)
             self._connection = self._stack.enter_context(parallel)
         run = delayed(_run_within_cores)

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,10 @@ from sdsel.objective.objective import Objective
 from sdsel.objective.plateau import Plateau
 from sdsel.objective.progress import show_progress
 from sdsel.objective.scores import Scores
-from sdsel.problem.metrics import ACCURACIES
 from sdsel.problem.problem import Problem
+from sdsel.problem.scorer import Scorer
 from sdsel.scoring.choose import choose_scorer
+from sdsel.scoring.shortfall import solver_falls_short
 from sdsel.search.run import Plan, Run
 from sdsel.search.space import Search, Space
 
@@ -76,7 +78,7 @@ class SearchEstimator(Supervised):
         self.engine_ = run.objective.scorer.name
         self.scoring_ = name_scoring(problem)
         self.best_score_ = best.score
-        if problem.scoring in ACCURACIES:
+        if problem.scoring.is_accuracy:
             self.best_error_ = 1 - best.score
         self._measure_ = describe_measure(problem)
         self._n_splits_ = run.objective.n_splits
@@ -109,10 +111,8 @@ class SearchEstimator(Supervised):
         self, problem: Problem, inputs: Inputs, open_size: str | None
     ) -> Problem:
         """Add the splits and the scorer. `open_size` names a size that was not set."""
-        if asks_for_training_rows(self.cv, self.scoring):
-            problem = on_training_rows(
-                problem, inputs, self.cv, self.scoring, open_size
-            )
+        if asks_for_training_rows(self.cv, scorer := Scorer.of(self.scoring)):
+            problem = on_training_rows(problem, inputs, self.cv, scorer, open_size)
         else:
             problem = with_splits(
                 problem,
@@ -131,13 +131,25 @@ class SearchEstimator(Supervised):
                 "there is one. Pass, for example, cv=5."
             )
         budget = Budget(self.max_time)
-        run = self._run(self._plan(problem, inputs), budget, tasks)
+        run = self._run(plan := self._plan(problem, inputs), budget, tasks)
+        if self._overclaims(run):
+            plan = replace(plan, problem=plan.problem.vary(trusts_solver=False))
+            run = self._run(plan, Budget(budget.seconds_left), tasks)
         if (best := run.best(self.parsimony)) is None:
             if run.tried_an_allowed_size():
                 run.objective.raise_failure()
             raise ValueError(self._explain_no_result())
         self._keep(run, best)
         self._warn_of_doubts(run, best, inputs)
+
+    def _overclaims(self, run: Run) -> bool:
+        """Tell whether the user's own solver could not reach the result's score."""
+        if run.objective.scorer.name != "logistic":
+            return False
+        best, baseline = run.best(self.parsimony), run.objective.baseline
+        return best is not None and solver_falls_short(
+            run.plan.problem, best.subset, best.score, baseline
+        )
 
     def _run(self, plan: Plan, budget: Budget, tasks: Tasks) -> Run:
         problem, plateau = plan.problem, None

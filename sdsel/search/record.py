@@ -11,7 +11,6 @@ from sdsel.core.batches import KINDS, Additions, Batch, Removals
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.types import Array
 from sdsel.objective.scores import Scores
-from sdsel.problem.metrics import ACCURACIES
 from sdsel.search.run import Run
 
 Record = dict[str, Any]
@@ -38,7 +37,7 @@ def make_record(run: Run, n_columns: int, column_names: Any) -> Record:
         "owners": plan.features.owners(n_columns),
         "column_names": column_names,
         "group_names": plan.group_names,
-        "has_error": plan.problem.scoring in ACCURACIES,
+        "has_error": plan.problem.scoring.is_accuracy,
         "baseline": objective.baseline,
         "history": [pack(*step) for step in run.steps],
         "evaluations": [

@@ -9,6 +9,7 @@ from sdsel.core.batches import NOTHING
 from sdsel.core.budget import BudgetSpent
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.types import Array, Table
+from sdsel.evaluation.in_sample import require_residuals
 from sdsel.objective.objective import Objective
 from sdsel.objective.scores import Scores
 from sdsel.problem.problem import Problem
@@ -74,6 +75,7 @@ class Run:
             failure = np.isnan(step.rows.mean).all()
             if step.move == "start":
                 n_scored_at_start = objective.n_scored
+                require_residuals(objective.problem, step.rows)
             elif step.move == "prefix":
                 pass  # if it failed, another ranking may yet work
             elif failure and objective.n_scored == n_scored_at_start:

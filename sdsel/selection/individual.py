@@ -102,7 +102,7 @@ class IndividualSelector(SearchingSelector):
     >>> from sdsel import IndividualSelector
     >>> X, y = load_wine(return_X_y=True)
     >>> IndividualSelector(n_features_to_select=3, random_state=0).fit(X, y).summary()
-    'IndividualSelector 13 -> 3 features, 1-NN error 0.047 on validation rows'
+    'IndividualSelector 13 -> 3 features, 1-NN error 0.045 on validation rows'
     """
 
     def __init__(

@@ -10,6 +10,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from sdsel.core.parameters import require
+from sdsel.core.routing import is_routing, weights_for
 from sdsel.core.types import Array, Estimator, Seed
 from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.splits import takes_groups
@@ -61,6 +62,7 @@ def _fit_alike(
     elif len(problem.splits) and "X_val" not in arguments:
         one_out = isinstance(problem.splits, LeaveOneOutSplits)
         selector.set_params(cv=LeaveOneOut() if one_out else problem.splits)
-    return selector.fit(
-        inputs.X, inputs.y, **{n: v for n, v in arguments.items() if n in wanted}
-    )
+    arguments = {n: v for n, v in arguments.items() if n in wanted}
+    if not is_routing():
+        arguments |= weights_for(selector, problem.row_weights)
+    return selector.fit(inputs.X, inputs.y, **arguments)

@@ -20,9 +20,10 @@ def choose_penalty(tree: Estimator, ranks: Array, problem: Problem) -> float:
     codes, held_codes = problem.rows.truth, problem.held.truth
     assert codes is not None
     assert held_codes is not None
-    steps = np.unique(
-        tree.cost_complexity_pruning_path(X, codes).ccp_alphas.clip(min=0)
-    )
+    weights = np.ones(len(X)) if problem.row_weights is None else problem.row_weights
+    held_weights = weights if problem.held is problem.rows else np.ones(len(X_held))
+    path = tree.cost_complexity_pruning_path(X, codes, weights)
+    steps = np.unique(path.ccp_alphas.clip(min=0))
     # Each pruned tree stands for a range of penalties: take its geometric middle.
     penalties = np.sqrt(steps[:-1] * steps[1:]) if len(steps) > 1 else np.zeros(1)
     from_end = np.geomspace(1, len(penalties), _MOST_PENALTIES).round().astype(np.intp)
@@ -31,18 +32,19 @@ def choose_penalty(tree: Estimator, ranks: Array, problem: Problem) -> float:
     n_classes = problem.n_classes
     mistakes, times_held = np.zeros((n_classes, len(penalties))), np.zeros(len(X_held))
     for train, held in problem.splits:
-        grown = clone(tree).fit(X[train], codes[train])
-        mistakes += _count_mistakes(
-            grown, X_held[held], np.eye(n_classes)[held_codes[held]], penalties
-        )
+        grown = clone(tree).fit(X[train], codes[train], weights[train])
+        one_hot = np.eye(n_classes)[held_codes[held]] * held_weights[held, None]
+        mistakes += _count_mistakes(grown, X_held[held], one_hot, penalties)
         times_held[held] += 1
-    trials = np.bincount(held_codes, times_held, n_classes)
+    trials = np.bincount(held_codes, times_held * held_weights, n_classes)
     rates = mistakes[trials > 0] / trials[trials > 0, None]
     errors = rates.mean(axis=0)
     best = rates[:, errors.argmin()]
     # Rows that several splits share count once towards the precision.
     distinct = np.bincount(held_codes, times_held > 0, n_classes)[trials > 0]
-    standard_error = np.sqrt((best * (1 - best) / distinct).sum()) / len(best)
+    standard_error = np.sqrt((best * (1 - best).clip(min=0) / distinct).sum()) / len(
+        best
+    )
     return float(penalties[errors <= errors.min() + standard_error + 1e-12][-1])
 
 

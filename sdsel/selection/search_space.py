@@ -15,7 +15,9 @@ from sdsel.problem.problem import Problem
 from sdsel.search.run import Plan
 from sdsel.search.space import Space
 from sdsel.tables.columns import Columns
+from sdsel.tables.reading import precision
 from sdsel.tables.redundancy import find_redundant, require_variation
+from sdsel.tables.suspects import warn_of_saved_indices
 
 
 def plan_search(
@@ -26,11 +28,12 @@ def plan_search(
     feature_groups: Any,
     fixed: Array,
     start: Array,
+    leaking: Array,
 ) -> Plan:
     """List the features to search among, and find their allowed subsets.
 
-    Constants and copies are left out unless they are needed. Otherwise a constant
-    would win every step at which all real candidates hurt.
+    Constants, copies and the `leaking` columns are left out unless they are needed.
+    Otherwise a constant would win every step at which all real candidates hurt.
     """
     everything, group_names = group_columns(columns, feature_groups)
     noun = "feature(s) or group(s)" if everything.grouped else "feature(s)"
@@ -43,11 +46,13 @@ def plan_search(
         )
     needed = everything.containing(np.concatenate([fixed, start]))
     require_variation((contents := find_contents(problem)) < 0)
+    contents[leaking] = -1
     uselessness = rate_uselessness(contents, everything.then(problem.features), needed)
     kept = uselessness == 0
     kept[np.argsort(uselessness, kind="stable")[:smallest]] = True
 
     features = everything.take(np.flatnonzero(kept))
+    warn_of_saved_indices(np.setdiff1d(leaking, features.members), columns.labels)
     sizes = range(max(smallest, n_fixed), min(largest, len(features)) + 1)
     return Plan(
         problem.vary(features=features.then(problem.features)),
@@ -87,13 +92,17 @@ def find_contents(problem: Problem) -> Array:
     else:
         coded = problem.coded
         constant, contents = find_redundant(coded.values[: len(problem.rows)])
+        if problem.by_default:  # its scaler takes a sum of shares for a constant
+            low, high = coded.values.min(axis=0), coded.values.max(axis=0)
+            constant |= high - low <= 8 * precision(X) * abs(high)
         # Equal codes make a copy only if they stand for the same cells, of one type.
         for j in np.flatnonzero(contents != np.arange(len(contents))).tolist():
             first = int(contents[j])
             same = coded.levels.get(j) == coded.levels.get(first)
             if not same or coded.kinds[j] is not coded.kinds[first]:
                 contents[j] = j
-    if has_column_settings(estimator):  # it may treat equal columns differently
+    # The user's estimator may treat equal columns differently.
+    if not problem.by_default and has_column_settings(estimator):
         constant |= unused_columns(estimator, X)
         contents = np.arange(len(contents))
     return np.where(constant, -1, contents)

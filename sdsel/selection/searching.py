@@ -14,11 +14,12 @@ from sdsel.core.column_map import ColumnMap
 from sdsel.core.parameters import is_whole, require
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.evaluation.cells import read_for, takes_nan, takes_sparse
+from sdsel.evaluation.default import default_estimator
 from sdsel.evaluation.inputs import Inputs, read_problem
 from sdsel.evaluation.settings import draw_seed
+from sdsel.evaluation.splits import find_leaking
 from sdsel.objective.scores import Scores
 from sdsel.preprocessing.column_settings import restrict
-from sdsel.preprocessing.default import default_pipeline
 from sdsel.problem.problem import Problem, Rows
 from sdsel.scoring.criterion import NAMED_CRITERIA
 from sdsel.search.estimator import Scoring, SearchEstimator
@@ -135,7 +136,7 @@ class SearchingSelector(Selector, SearchEstimator):
     def _pose(self, inputs: Inputs) -> Problem:
         if self.criterion is not None:
             return self._pose_criterion(inputs)
-        problem = read_problem(inputs, self.estimator, self.random_state)
+        problem = read_problem(inputs, self.estimator, self.random_state, self.scoring)
         is_open = isinstance(self.n_features_to_select, str)
         open_size = "n_features_to_select" if is_open else None
         return self._with_validation(problem, inputs, open_size)
@@ -165,11 +166,14 @@ class SearchingSelector(Selector, SearchEstimator):
         fixed, start = columns.find(self.fixed, "fixed"), NOTHING
         given = getattr(self, "initial", None)  # only some searches take a start
         initial = read_initial(given, columns, problem, inputs, self.random_state)
+        leaking = find_leaking(problem, inputs, self.cv)
         if initial is not None:
+            if hasattr(given, "fit"):  # given our splits, it has left nothing out
+                initial = initial[~np.isin(initial, leaking)]
             start = np.concatenate([fixed, initial])
         size = self.n_features_to_select
         return plan_search(
-            problem, inputs.X, columns, size, self.feature_groups, fixed, start
+            problem, inputs.X, columns, size, self.feature_groups, fixed, start, leaking
         )
 
     def _keep(self, run: Run, best: Scores) -> None:
@@ -192,7 +196,7 @@ class SearchingSelector(Selector, SearchEstimator):
         if self.estimator is not None:
             self._estimator_ = restrict(self.estimator, X, np.sort(selected))
         elif self.criterion is None:
-            self._estimator_ = default_pipeline(X, np.sort(selected))
+            self._estimator_ = default_estimator(X, np.sort(selected))
 
     def _keep_order(self, order: Array) -> None:
         """Keep an order of the columns that starts with the selected ones."""

@@ -1,11 +1,9 @@
 """The selector that keeps what another chooses most often."""
 
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
@@ -18,8 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.messages import warn
 from sdsel.core.parameters import is_real, require, require_count
+from sdsel.core.routing import is_routing, require_only_weights, weights_for
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.evaluation.cells import read_for
+from sdsel.evaluation.default import default_estimator, require_usable
 from sdsel.evaluation.holdout import HoldOut
 from sdsel.evaluation.inputs import in_container
 from sdsel.evaluation.resampling import (
@@ -30,17 +30,18 @@ from sdsel.evaluation.resampling import (
 from sdsel.evaluation.settings import check_settings, resolve_estimator
 from sdsel.evaluation.supervised import Supervised
 from sdsel.preprocessing.column_settings import restrict
-from sdsel.preprocessing.default import default_pipeline, encode_by_default
 from sdsel.selection.search_space import group_columns, read_sizes
 from sdsel.selection.searching import Size
 from sdsel.selection.selector import Selector
 from sdsel.selection.sequential import ForwardSelector
+from sdsel.tables.categories import code_tables, name_columns
+from sdsel.tables.reading import fits_dense
 from sdsel.tables.suspects import (
     ROW_COUNTER_WARNING,
     warn_of_misaligned_index,
     warn_of_row_counters,
 )
-from sdsel.tables.targets import is_quantity, read_groups, read_targets
+from sdsel.tables.targets import is_quantity, read_groups, read_targets, read_weights
 from sdsel.tables.transformer import all_or_nothing
 
 
@@ -48,8 +49,8 @@ class StabilitySelector(Selector):
     """Repeat a selection on subsamples, and keep the features chosen most often.
 
     A feature that a search picks by luck is seldom picked again from other rows. So
-    the frequent ones are a steadier choice, and their frequencies say how far to trust
-    each.
+    the frequent ones are a steadier choice. A frequency is no evidence that a feature
+    is real: for that, use :class:`RelevanceSelector`.
 
     Parameters
     ----------
@@ -103,6 +104,7 @@ class StabilitySelector(Selector):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
+    takes_weights: ClassVar = True
 
     def __init__(
         self,
@@ -139,7 +141,8 @@ class StabilitySelector(Selector):
             A subsample has all of a group's rows or none. The selector gets the groups
             too, if it takes them.
         **params : dict
-            With metadata routing on, metadata for the selector.
+            ``sample_weight`` for the selector, and with metadata routing on, any other
+            metadata that it requests.
 
         Returns
         -------
@@ -159,13 +162,11 @@ class StabilitySelector(Selector):
         own = getattr(selector, "estimator", None)
         # A bad cell may be in no subsample, so check the whole table.
         self._check_cells(X)
-        if isinstance(selector, Supervised) and own is None:
-            encode_by_default([X])
+        if isinstance(selector, Supervised) and own is None and fits_dense(X):
+            require_usable(code_tables([X]), X, name_columns(X))
         warn_of_misaligned_index(X, y)
         resampling = self._resample(X, y, groups, params)
-        with warnings.catch_warnings():  # what matters is whether a counter is kept
-            warnings.filterwarnings("ignore", ROW_COUNTER_WARNING)
-            places = np.array(resampling.run(self.n_jobs))
+        places = np.array(resampling.run(self.n_jobs))
         self.frequency_ = np.isfinite(places).mean(axis=0)
         self.stability_ = measure_stability(np.isfinite(places))
         order, chosen = _most_frequent_first(places, features, fixed)
@@ -173,7 +174,7 @@ class StabilitySelector(Selector):
         self._keep_columns(features.columns(order[:count]))
         kept = np.flatnonzero(self.support_)
         self._estimator_ = (
-            default_pipeline(X, kept) if own is None else restrict(own, X, kept)
+            default_estimator(X, kept) if own is None else restrict(own, X, kept)
         )
         warn_of_row_counters(X, kept, columns.labels, resampling.y)
         return self
@@ -235,12 +236,11 @@ class StabilitySelector(Selector):
         self, X: Table, y: Any, groups: Any, params: dict[str, Any]
     ) -> Resampling[Array]:
         selector = resolve_estimator(self._inner(), self.random_state)
-        if params and not get_config()["enable_metadata_routing"]:
-            raise ValueError(
-                f"Passing {', '.join(params)} to StabilitySelector.fit needs "
-                "sklearn.set_config(enable_metadata_routing=True)."
-            )
-        if params:
+        if not is_routing():
+            require_only_weights(params, self)
+            weights = read_weights(params.get("sample_weight"), X.shape[0])
+            params = weights_for(selector, weights)
+        elif params:
             params = process_routing(self, "fit", **params)["selector"]["fit"]
         y, groups = _read_target(y, X.shape[0]), read_groups(groups, X.shape[0])
         regression = _is_regression(getattr(selector, "estimator", None), y)
@@ -251,7 +251,8 @@ class StabilitySelector(Selector):
             random_state=self.random_state,
         )
         samples = [rows for rows, _ in subsampler.split(X, y, groups)]
-        return Resampling(selector, X, y, groups, samples, _read_places, params)
+        muted = (ROW_COUNTER_WARNING,)  # what matters is whether a counter is kept
+        return Resampling(selector, X, y, groups, samples, _read_places, params, muted)
 
     def _count(self, chosen: Array, sizes: tuple[int, int]) -> int:
         """Say how many features to keep, given each fit's mask of them."""

@@ -99,7 +99,7 @@ class RandomSelector(SearchingSelector):
     >>> from sdsel import RandomSelector
     >>> X, y = load_wine(return_X_y=True)
     >>> RandomSelector(random_state=0).fit(X, y).summary()
-    'RandomSelector 13 -> 8 features, 1-NN error 0.014 on validation rows'
+    'RandomSelector 13 -> 9 features, 1-NN error 0.015 on validation rows'
     """
 
     def __init__(
@@ -242,7 +242,7 @@ class FloatingSelector(SearchingSelector):
     >>> from sdsel import FloatingSelector
     >>> X, y = load_wine(return_X_y=True)
     >>> FloatingSelector(random_state=0).fit(X, y).summary()
-    'FloatingSelector 13 -> 8 features, 1-NN error 0.009 on validation rows'
+    'FloatingSelector 13 -> 10 features, 1-NN error 0.012 on validation rows'
     """
 
     def __init__(
@@ -403,7 +403,7 @@ class GeneticSelector(SearchingSelector):
     >>> from sdsel import GeneticSelector
     >>> X, y = load_wine(return_X_y=True)
     >>> GeneticSelector(random_state=0).fit(X, y).summary()
-    'GeneticSelector 13 -> 9 features, 1-NN error 0.009 on validation rows'
+    'GeneticSelector 13 -> 8 features, 1-NN error 0.007 on validation rows'
     """
 
     def __init__(

@@ -15,18 +15,19 @@ from sdsel.core.parameters import require
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.evaluation.callbacks import Tasks
 from sdsel.evaluation.cells import read_for, takes_nan, takes_sparse
+from sdsel.evaluation.default import prepare_once, with_default_steps
 from sdsel.evaluation.inputs import Inputs, problem_on, read_problem
 from sdsel.evaluation.settings import check_settings, draw_seed
-from sdsel.evaluation.splits import with_splits
+from sdsel.evaluation.splits import find_leaking, with_splits
 from sdsel.evaluation.supervised import Supervised
-from sdsel.preprocessing.default import encode_by_default
 from sdsel.problem.problem import Problem, Rows
 from sdsel.selection.pruning import choose_penalty
 from sdsel.selection.search_space import find_contents, rate_uselessness, read_sizes
 from sdsel.selection.selector import Selector
+from sdsel.tables.categories import name_columns
 from sdsel.tables.reading import densify
 from sdsel.tables.redundancy import find_redundant, require_variation
-from sdsel.tables.suspects import warn_of_row_counters
+from sdsel.tables.suspects import warn_of_row_counters, warn_of_saved_indices
 
 
 class TreeSelector(Selector, Supervised):
@@ -60,7 +61,7 @@ class TreeSelector(Selector, Supervised):
     estimator_ : estimator
         The fitted tree. The default one is grown on each column's ranks, as
         scikit-learn's trees round to float32, so its thresholds are ranks. Its columns
-        are the numeric ones, with gaps filled, and then the one-hot encoded categories.
+        are the numeric ones, with gaps filled and marked, and the one-hot categories.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -111,9 +112,15 @@ class TreeSelector(Selector, Supervised):
         if self.estimator is not None:
             return read_problem(inputs, self.estimator, self.random_state)
         tables = list(map(densify, inputs.tables))
-        tables, features = encode_by_default(tables, standardise=False)
-        problem = problem_on(tables, inputs, None, self.random_state, features)
-        return with_splits(problem, inputs, self.cv, self.random_state)
+        problem = problem_on(tables, inputs, None, self.random_state)
+        problem = with_default_steps(problem, name_columns(inputs.X), scales=False)
+        problem = with_splits(problem, inputs, self.cv, self.random_state)
+        leaking = find_leaking(problem, inputs, self.cv)
+        problem = prepare_once(problem)
+        if len(leaking) < self.n_features_in_:  # as constants, they are never split on
+            problem.rows.X[:, problem.features.columns(leaking)] = 0
+            warn_of_saved_indices(leaking, self._columns().labels)
+        return problem
 
     def _solve(self, problem: Problem, inputs: Inputs, tasks: Tasks) -> None:
         smallest, largest = read_sizes(self.n_features_to_select, self.n_features_in_)
@@ -160,11 +167,12 @@ class TreeSelector(Selector, Supervised):
             class_weight="balanced", random_state=draw_seed(self.random_state)
         )
         penalty, own = choose_penalty(tree, ranks, problem), ranks[: len(rows)]
-        pruned = clone(tree).set_params(ccp_alpha=penalty).fit(own, rows.y)
+        weights = problem.row_weights
+        pruned = clone(tree).set_params(ccp_alpha=penalty).fit(own, rows.y, weights)
         # A size beyond the pruned tree's features needs a ranking of more of them.
         if _used_features(pruned, problem.features).sum() >= smallest:
             return pruned
-        return tree.fit(own, rows.y)
+        return tree.fit(own, rows.y, weights)
 
 
 def _used_features(model: Estimator, features: ColumnMap) -> Array:

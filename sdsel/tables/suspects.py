@@ -10,8 +10,9 @@ from sdsel.core.types import Array, Table
 from sdsel.tables.categories import plain_columns
 from sdsel.tables.reading import as_numbers, take_columns, take_rows
 
-#: The warning of a row counter, as a pattern for a filter.
+#: Two of the warnings, as patterns to mute.
 ROW_COUNTER_WARNING = "(?s)Column .* looks like a row counter"
+SAVED_INDEX_WARNING = "(?s)Column .* only numbers the rows"
 #: In fewer rows, measurements can look like a count by chance.
 _LEAST_ROWS = 20
 _SAMPLE_ROWS = 500
@@ -19,6 +20,32 @@ _SAMPLE_ROWS = 500
 _LEAST_FILL = 0.3
 #: Classes are in blocks if they change at most this share as often as shuffled ones.
 _MOST_CHANGES = 0.5
+
+
+def find_saved_indices(values: Array, X: Table) -> Array:
+    """Return the columns of `X`, as `values`, that count its rows from 0 or 1.
+
+    Neighbouring rows are often alike, as the visits of one customer are. Random splits
+    then make such a column look predictive. It may have lost rows to an earlier split,
+    and it may be shuffled if the frame's index still shows the file's order.
+    """
+    if len(values) < _LEAST_ROWS:
+        return np.empty(0, dtype=np.intp)
+    head = np.sort(values[:_LEAST_ROWS], axis=0)
+    likely = (head == head.round()).all(axis=0) & (head[1:] > head[:-1]).all(axis=0)
+    index = np.asarray(X.index) if hasattr(X, "iloc") else None
+    found = [j for j in np.flatnonzero(likely) if _counts_rows(values[:, j], index)]
+    return np.array(found, dtype=np.intp)
+
+
+def warn_of_saved_indices(columns: Array, names: Sequence[Any] | None) -> None:
+    """Name the columns from `find_saved_indices` that were left out."""
+    if len(columns):
+        warn(
+            f"Column {listing(j if names is None else names[j] for j in columns)} only "
+            "numbers the rows, as a saved index does, so it was left out. To keep it, "
+            "name it in fixed, or give cv the splits that suit such ordered rows."
+        )
 
 
 def warn_of_row_counters(
@@ -66,6 +93,18 @@ def warn_of_misaligned_index(X: Table, y: Any, name: str = "y") -> None:
             f"{name} has the same index labels as X, but in another order. Rows are "
             f"matched by position. To match them by index, pass {name}.loc[X.index]."
         )
+
+
+def _counts_rows(column: Array, index: Array | None) -> bool:
+    ascending = np.sort(column)
+    gaps = np.diff(ascending)
+    fills = ascending[0] >= 0 and len(column) >= _LEAST_FILL * ascending[-1]
+    if not (fills and gaps.min() == 1 and (gaps == gaps.round()).all()):
+        return False
+    numbered = index is not None and index.dtype.kind in "iu"
+    if numbered and any((column - start == index).all() for start in (0, 1)):
+        return True
+    return bool((column == ascending).all() and column[0] < 2 * gaps.max())
 
 
 def _numbers(X: Table, columns: Array) -> Array:

@@ -52,6 +52,18 @@ def read_groups(groups: Any, n_rows: int) -> Array | None:
     return labels
 
 
+def read_weights(weights: Any, n_rows: int) -> Array | None:
+    """Return one weight per row, or None if there are no weights."""
+    if weights is None:
+        return None
+    values = read_targets(weights, n_rows, "sample_weight")
+    if values.ndim != 1 or values.dtype.kind not in "biuf" or values.min() < 0:
+        raise ValueError("sample_weight must be one number from 0 up for each row.")
+    if not values.any():
+        raise ValueError("sample_weight is zero in every row.")
+    return values.astype(np.float64)
+
+
 def encode_classes(y: Array, *, suspect_counts: bool = False) -> tuple[Array, Array]:
     """Return the sorted classes, and each row's position among them.
 

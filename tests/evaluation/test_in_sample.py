@@ -199,3 +199,20 @@ def test_settings_that_cannot_tell_subsets_apart_are_refused(estimator, message)
     X, y = regression()
     with pytest.raises(ValueError, match=message):
         estimator.fit(X, y > 3)
+
+
+@pytest.mark.parametrize("engine", ["auto", "refit"])
+@pytest.mark.parametrize("scoring", ["neg_aic", "neg_bic"])
+def test_a_start_with_no_residual_degrees_of_freedom_is_refused(scoring, engine):
+    X = np.random.default_rng(0).normal(size=(40, 60))
+    y = X[:, 0] + X[:, 1] + np.random.default_rng(1).normal(size=40)
+    settings = {"scoring": scoring, "engine": engine}
+    for selector in (
+        sdsel.BackwardSelector(LinearRegression(), **settings),
+        sdsel.SequentialFloatingSelector(
+            LinearRegression(), direction="backward", **settings
+        ),
+        sdsel.ForwardSelector(LinearRegression(), initial=range(39), **settings),
+    ):
+        with pytest.raises(ValueError, match="no residual degrees of freedom"):
+            selector.fit(X, y)

@@ -24,9 +24,9 @@ import sdsel
 from tests.helpers import (
     SEARCHES,
     awkward,
+    default_score,
     evaluations,
     make,
-    neighbor_score,
     quick,
     splits_of,
     toy,
@@ -47,9 +47,7 @@ def test_the_selectors_seed_seeds_the_default_splits():
     X, y = awkward("plain", 60, 4, 2, seed=0)
     splits = list(sdsel.HoldOut(random_state=3).split(X, y))
     selector = sdsel.ForwardSelector(random_state=3).fit(X, y)
-    per_split = [
-        neighbor_score(X / X.std(axis=0), y, [s], selector.selected_) for s in splits
-    ]
+    per_split = [default_score(X, y, [s], selector.selected_) for s in splits]
     row = selector.n_features_to_select_ - 1
     assert selector.best_error_ == pytest.approx(1 - np.mean(per_split))
     assert selector.history_["std"][row] == pytest.approx(np.std(per_split))
@@ -199,7 +197,7 @@ def test_routed_weights_reach_the_estimator_and_the_scorer(engine, name):
     X, y = awkward("plain", 60, 3, 2, seed=0)
     weights, ((a, b),) = np.arange(1.0, 61), splits_of(X, y, 1)
     with pytest.raises(ValueError, match="enable_metadata_routing"):
-        sdsel.ForwardSelector(Ridge()).fit(X, y, sample_weight=weights)
+        sdsel.ForwardSelector(Ridge()).fit(X, y, costs=weights)
     with config_context(enable_metadata_routing=True):
         with pytest.raises(TypeError, match="not routed"):
             sdsel.ForwardSelector().fit(X, y, sample_weight=weights)

@@ -187,7 +187,7 @@ def test_a_final_model_is_refused_with_advice():
 @pytest.mark.parametrize("head", [[], [StandardScaler()]])
 @pytest.mark.parametrize("selector", [sdsel.ForwardSelector(), SelectKBest(k=1)])
 def test_a_chosen_row_counter_is_named_once(selector, head, n_jobs):
-    X = pd.DataFrame({"noise": np.sin(np.arange(120)), "id": np.arange(120)})
+    X = pd.DataFrame({"noise": np.sin(np.arange(120)), "id": np.arange(9000, 9120)})
     with pytest.warns(UserWarning, match="Column 'id' was chosen") as caught:
         sdsel.assess(make_pipeline(*head, selector), X, X["id"] // 60, n_jobs=n_jobs)
     assert len(caught) == 1

@@ -17,13 +17,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, Normalizer, StandardScaler
 
 import sdsel
-from sdsel.preprocessing.stage import SUPPORTED
 from sdsel.scoring.choose import ENGINES
 from tests.helpers import subclassed, toy
 
-TABLES = [
-    item for r in (SUPPORTED, *(e.supported for e in ENGINES)) for item in r.items()
-]
+TABLES = [item for engine in ENGINES for item in engine.supported.items()]
 
 
 @pytest.mark.parametrize(
@@ -81,7 +78,7 @@ def test_without_a_compiler_subsets_are_refitted():
         (subclassed(GaussianNB()), None, "Custom has no fast engine"),
         (Lasso(), None, "Lasso has no fast engine"),
         (make_pipeline(Normalizer(), GaussianNB()), None, "step Normalizer"),
-        (None, "jaccard", "scoring='jaccard'"),
+        (None, lambda m, X, y: m.score(X, y), "may read more than predictions"),
     ],
 )
 def test_verbose_says_why_subsets_are_refitted(estimator, scoring, reason, capsys):

@@ -91,7 +91,7 @@ def test_no_subset_is_scored_twice(search):
         X, y
     )
     assert set(seen.values()) == {1}
-    assert len(seen) == len(evaluations(selector)) + 1  # and a constant prediction
+    assert len(seen) == len(evaluations(selector))
 
 
 def process_id(model, X, y):
@@ -164,8 +164,8 @@ def test_a_scorer_that_gives_nan_for_one_column(search):
 
 @pytest.mark.parametrize("search", [*SEARCHES, sdsel.PCACV])
 def test_the_scorers_own_error_if_all_fail(search):
-    with pytest.raises(ValueError, match="multi_class"):
-        quick(search, scoring="roc_auc", cv=2).fit(*awkward("plain", 30, 3, 3, seed=0))
+    with pytest.raises(ValueError, match="Target is multiclass"):
+        quick(search, scoring="f1", cv=2).fit(*awkward("plain", 30, 3, 3, seed=0))
 
 
 def test_an_error_if_every_allowed_size_fails():

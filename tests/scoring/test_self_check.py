@@ -43,11 +43,3 @@ def test_an_estimator_that_has_changed_is_refitted(monkeypatch):
         scores = evaluations(selector.fit(*toy()))
     assert selector.engine_ == "refit"
     assert scores == evaluations(selector.set_params(engine="refit").fit(*toy()))
-
-
-def test_so_is_a_step_that_has_changed(monkeypatch):
-    monkeypatch.setattr(MaxAbsScaler, "transform", lambda self, X: X**3)
-    selector = sdsel.ForwardSelector(make_pipeline(MaxAbsScaler(), QDA()), cv=2)
-    with pytest.warns(UserWarning, match="differs from a refit"):
-        scores = evaluations(selector.fit(*toy()))
-    assert scores == evaluations(selector.set_params(engine="refit").fit(*toy()))

@@ -21,7 +21,7 @@ from tests.helpers import SEARCHES, chosen, customers, evaluations, make, toy
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0.0)
     fake = SimpleNamespace(monotonic=lambda: clock.now, perf_counter=lambda: clock.now)
-    for module in ("core.budget", "engines.refit"):
+    for module in ("core.budget", "scoring.refit"):
         monkeypatch.setattr(f"sdsel.{module}.time", fake)
     return clock
 

@@ -16,7 +16,9 @@ SETUP = {"cv": [(train, np.setdiff1d(np.arange(len(y)), train))], "scoring": "ac
 
 
 def test_forward_on_z_scores():
-    selector = sdsel.ForwardSelector(max_steps=5, **SETUP).fit(scale(X), y)
+    selector = sdsel.ForwardSelector(KNeighborsClassifier(1), max_steps=5, **SETUP).fit(
+        scale(X), y
+    )
     assert selector.order_.tolist() == [22, 3, 5, 20, 26]
     assert_allclose(285 * selector.history_["score"], [257.5, 267, 268, 266, 267])
 

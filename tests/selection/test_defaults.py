@@ -14,6 +14,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import (
     accuracy_score,
+    fbeta_score,
     make_scorer,
     mean_squared_error,
     roc_auc_score,
@@ -35,10 +36,10 @@ import sdsel
 from tests.helpers import (
     SEARCHES,
     chosen,
+    default_score,
     evaluations,
     letters,
     make,
-    neighbor_score,
     quick,
     refit_score,
     scripted,
@@ -67,7 +68,7 @@ def test_the_default_is_1nn_on_columns_over_their_deviation():
     selector = sdsel.ForwardSelector(cv=splits).fit(X, y)
     assert selector.support_[12]
     for subset, score in evaluations(selector, most=10):
-        expected = neighbor_score(X / X.std(axis=0), y, splits, subset)
+        expected = default_score(X, y, splits, subset)
         assert score == pytest.approx(expected)
     raw = sdsel.ForwardSelector(KNeighborsClassifier(1), cv=splits).fit(X, y)
     assert not raw.support_[12]
@@ -146,7 +147,7 @@ def test_the_default_scorer_is_named(estimator, n_rare, scoring):
 
 
 @pytest.mark.parametrize(
-    "scoring", ["balanced_accuracy", "f1", "jaccard", lambda m, X, y: m.score(X, y)]
+    "scoring", ["balanced_accuracy", "f1", "jaccard", make_scorer(fbeta_score, beta=2)]
 )
 def test_a_choice_no_better_than_a_constant_is_reported(scoring):
     X, y = rare_class(400)

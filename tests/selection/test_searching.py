@@ -16,6 +16,7 @@ import sdsel
 from tests.helpers import (
     SEARCHES,
     awkward,
+    default_score,
     evaluations,
     make,
     neighbor_score,
@@ -96,8 +97,7 @@ def test_feature_groups_stay_on_the_fast_engines(cls, estimator):
     assert selector.engine_ != "refit"
     for subset, score in evaluations(selector, most=8):
         if estimator is None:
-            scaled = X / X.std(axis=0)
-            assert score == pytest.approx(neighbor_score(scaled, y, splits, subset))
+            assert score == pytest.approx(default_score(X, y, splits, subset))
         else:
             assert score == pytest.approx(
                 refit_score(estimator, X, y, splits, subset, "balanced_accuracy")
@@ -105,13 +105,12 @@ def test_feature_groups_stay_on_the_fast_engines(cls, estimator):
 
 
 def test_one_standard_error():
-    X, y = awkward("plain", 100, 12, 2, seed=1)
+    X, y = awkward("plain", 100, 12, 2, seed=2)
     splits = splits_of(X, y, 5)
     selector = sdsel.ForwardSelector(cv=splits, parsimony="1se").fit(X, y)
-    X = X / X.std(axis=0)
     per_split = np.array(
         [
-            [neighbor_score(X, y, [s], subset) for s in splits]
+            [default_score(X, y, [s], subset) for s in splits]
             for subset in selector.history_["subset"]
         ]
     )

@@ -133,7 +133,7 @@ def test_warns_once_of_a_shuffled_index_and_of_a_row_counter():
     with pytest.warns(UserWarning, match="same index labels"):
         selector.fit(X, pd.Series(y).sample(frac=1, random_state=0))
     for inner in (SelectKBest(k=1), ForwardSelector(n_features_to_select=1)):
-        with pytest.warns(UserWarning, match="'id'.*row counter") as caught:
+        with pytest.warns(UserWarning, match="'id'.*(counter|numbers)") as caught:
             stable(inner, n_resamples=3).fit(X.assign(id=range(len(X))), np.sort(y))
         assert len(caught) == 1
 
@@ -152,8 +152,9 @@ def test_routed_weights_follow_their_rows():
         selector = stable(SelectFromModel(model, max_features=1))
         assert selector.fit(X, y, sample_weight=1 + 99 * heavy).selected_ == [0]
     assert selector.fit(X, y).selected_ == [1]
+    assert selector.fit(X, y, sample_weight=1 + 99 * heavy).selected_ == [0]
     with pytest.raises(ValueError, match="enable_metadata_routing"):
-        selector.fit(X, y, sample_weight=heavy)
+        selector.fit(X, y, costs=heavy)
 
 
 def test_it_starts_a_search_and_is_assessed_by_its_selectors_estimator():

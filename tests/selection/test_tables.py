@@ -77,21 +77,22 @@ def test_a_mixed_table_needs_no_estimator(cls, as_frame):
     assert selector.transform(as_frame(X)).equals(as_frame(X[USEFUL]))
 
 
-def test_the_default_gives_each_column_a_variance_of_one():
-    filled = X.fillna({"income": X["income"].median()})
-    blocks = [
-        pd.get_dummies(column, dummy_na=True)
-        if name in ("region", "contract")
-        else column
-        for name, column in filled.items()
-    ]
-    blocks = [np.reshape(np.array(block, float), (len(y), -1)) for block in blocks]
-    blocks, splits = [b / np.sqrt(b.var(axis=0).sum()) for b in blocks], splits_of(X, y)
-    for subset, score in evaluations(sdsel.ExhaustiveSelector(cv=splits).fit(X, y), 12):
-        part = np.hstack([blocks[j] for j in subset])
-        assert score == pytest.approx(
-            neighbor_score(part, y, splits, range(part.shape[1]))
-        )
+def test_the_default_standardises_numbers_and_their_gaps_in_each_split():
+    def score(split, subset):
+        known, blocks = X.iloc[split[0]], []
+        for name in X.columns[list(subset)]:
+            if name in ("region", "contract"):
+                blocks.append(pd.get_dummies(X[name], dummy_na=True) * 1.0)
+                continue
+            filled = (X[name] * 1.0).fillna((known[name] * 1.0).median())
+            for column in [filled, X[name].isna()][: 1 + X[name].hasnans]:
+                blocks.append(column / column.iloc[split[0]].std(ddof=0))
+        part = np.column_stack(blocks)
+        return neighbor_score(part, y, [split], range(part.shape[1]))
+
+    splits = splits_of(X, y)
+    for subset, ours in evaluations(sdsel.ExhaustiveSelector(cv=splits).fit(X, y), 12):
+        assert ours == pytest.approx(np.mean([score(s, subset) for s in splits]))
 
 
 def test_the_default_estimator_takes_the_gaps_of_nullable_text():

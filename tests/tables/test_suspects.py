@@ -1,9 +1,13 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
+from sklearn.neighbors import KNeighborsClassifier
 
+import sdsel
 from sdsel.tables.suspects import (
     find_row_counters,
     warn_of_misaligned_index,
@@ -84,3 +88,62 @@ def test_the_same_labels_in_another_order(index):
 )
 def test_other_targets_pass(y):
     warn_of_misaligned_index(pd.DataFrame({"a": COUNT}), y)
+
+
+def purchases(start=0, seed=0):
+    """Rows in runs of one class, with a saved index and two weak measurements."""
+    random = np.random.default_rng(seed)
+    y = np.cumsum(random.random(600) < 0.23) % 2
+    X = pd.DataFrame(
+        random.normal(size=(600, 2)) + 0.4 * y[:, None], columns=["a", "b"]
+    )
+    return X.assign(row=np.arange(start, start + 600)), y
+
+
+@pytest.mark.parametrize("start", [0, 1])
+@pytest.mark.parametrize(
+    "selector",
+    [
+        sdsel.ForwardSelector(),
+        sdsel.BackwardSelector(KNeighborsClassifier(1)),
+        sdsel.ForwardSelector(initial=sdsel.IndividualSelector(n_features_to_select=1)),
+        sdsel.RankingSelector(),
+        sdsel.TreeSelector(),
+        sdsel.StabilitySelector(n_resamples=3),
+    ],
+    ids=lambda selector: type(selector).__name__,
+)
+def test_a_saved_index_is_left_out_and_named_once(selector, start):
+    with pytest.warns(UserWarning, match="'row' only numbers the rows") as caught:
+        selector.set_params(random_state=0).fit(*purchases(start))
+    assert "row" not in selector.get_feature_names_out()
+    assert sum("'row'" in str(each.message) for each in caught) == 1
+
+
+def test_a_saved_index_is_known_after_a_shuffled_split_and_in_an_array():
+    X, y = purchases()
+    part = X.sample(frac=0.75, random_state=0)
+    for table, labels in [(part, y[part.index]), (X.to_numpy(), y)]:
+        with pytest.warns(UserWarning, match="only numbers the rows"):
+            assert (
+                not sdsel.ForwardSelector(random_state=0).fit(table, labels).support_[2]
+            )
+
+
+def test_assess_leaves_a_saved_index_out_of_all_features_too():
+    X, y = purchases()
+    with pytest.warns(UserWarning, match="only numbers the rows"):
+        report = sdsel.assess(sdsel.ForwardSelector(), X, y, random_state=0)
+    clean = sdsel.assess(sdsel.ForwardSelector(), X[["a", "b"]], y, random_state=0)
+    assert report.scores.tolist() == clean.scores.tolist()
+    assert report.baseline_scores.tolist() == clean.baseline_scores.tolist()
+
+
+def test_fixed_keeps_a_saved_index_and_measurements_stay():
+    warnings.filterwarnings("ignore", ".*looks like a row counter")
+    X, y = purchases()
+    assert sdsel.ForwardSelector(fixed="row", random_state=0).fit(X, y).support_[2]
+    ranks = (y + np.random.default_rng(0).normal(0, 0.3, 600)).argsort().argsort()
+    for column in (ranks, 1400 + X["row"], X["row"] / 599, 2 * X["row"]):
+        table = X.assign(row=column)
+        assert sdsel.ForwardSelector(random_state=0).fit(table, y).support_[2]
