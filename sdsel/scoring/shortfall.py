@@ -22,17 +22,17 @@ def solver_falls_short(
 ) -> bool:
     """Tell whether refits of a subset score clearly less than the engine `claimed`."""
     tolerated = _TOLERATED * np.fmax(abs(claimed), abs(baseline))
-    train, validation = problem.splits[0]
+    split = problem.splits[0]
     if problem.pooled and problem.held is problem.rows:  # one row would show nothing
-        validation = train
+        split = split[0], split[0]
     # One fit settles most cases. A doubtful one is judged on all the splits.
-    first = problem.vary(splits=[(train, validation)])
-    loss = _score(first, subset, "auto") - _score(first, subset, "refit")
+    first = problem.vary(splits=[split])
+    loss = _score(first, subset) - _score(first.vary(trusts_solver=False), subset)
     if loss > tolerated / 2 and len(problem.pools) > 1:
-        loss = claimed - _score(problem, subset, "refit")
+        loss = claimed - _score(problem.vary(trusts_solver=False), subset)
     return not loss <= tolerated  # NaN if the estimator cannot even be fitted
 
 
-def _score(problem: Problem, subset: Array, engine: str) -> float:
-    with closing(choose_scorer(problem, engine)) as scorer:
+def _score(problem: Problem, subset: Array) -> float:
+    with closing(choose_scorer(problem)) as scorer:
         return float(scorer.score(Subsets.of([subset])).mean())
