@@ -16,7 +16,7 @@ from benchmarks.timing import warm_up
 RACES = {
     "searches": "neighbors more_neighbors linear pcacv other_searches unusual sampling",
     "models": "logistic svm forest other_trees intelex",
-    "preprocessing": "mixed_tables",
+    "preprocessing": "mixed_tables steps_and_scorers",
     "refits": "refit shortlist",
     "regression": "regression",
     "extraction": "extraction",

@@ -28,7 +28,7 @@ from sdsel.selection.stability import StabilitySelector
 from sdsel.selection.stochastic import FloatingSelector, GeneticSelector, RandomSelector
 from sdsel.selection.tree import TreeSelector
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "LDA",
