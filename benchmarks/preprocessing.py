@@ -1,5 +1,6 @@
 """Searches behind imputation, scaling and one-hot encoding, and what those cost."""
 
+from functools import partial
 from timeit import repeat
 
 import numpy as np
@@ -132,13 +133,8 @@ def steps_and_scorers(data):
         contest = Contest(f"{label} by F2", model, scale(X), y, scoring=f2)
         ours, ((_, held),) = _forward(contest), contest.shared["cv"]
         n_calls = len(ours.result.get_evaluations()["score"])
-        alone = min(
-            repeat(
-                lambda: fbeta_score(y[held], y[held][::-1], beta=2),
-                number=n_calls,
-                repeat=3,
-            )
-        )
+        call = partial(fbeta_score, y[held], y[held][::-1], beta=2)
+        alone = min(repeat(call, number=n_calls, repeat=3))
         work = f"{contest.title}, forward to {_SIZE}"
         yield Row(work, "the metric's own calls", alone, ours.seconds, 0.5, ours.label)
 

@@ -11,11 +11,13 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Lasso
 from sklearn.metrics import fbeta_score, make_scorer
+from sklearn.model_selection import KFold, LeaveOneOut
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import RobustScaler
 
 import sdsel
+from sdsel.engines.engine import Status
 from sdsel.engines.linear.gaussian import GaussianEngine, NaiveBayes
 from tests.helpers import letters
 
@@ -91,3 +93,33 @@ def test_any_other_error_of_an_engine_is_raised(monkeypatch):
     monkeypatch.setattr(NaiveBayes, "count_predictions", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         sdsel.ForwardSelector(GaussianNB(), cv=2).fit(*letters())
+
+
+@pytest.mark.parametrize("status", [Status.REFIT, Status.FAILED], ids=lambda s: s.name)
+@pytest.mark.parametrize("doubted", [0, 1, 2])
+@pytest.mark.parametrize("one_out", [False, True])
+def test_what_any_one_split_says_of_a_subset_holds(
+    status, doubted, one_out, monkeypatch
+):
+    X, y = letters(30)
+    splits = list((LeaveOneOut() if one_out else KFold(3)).split(X))
+
+    def prepare(self, split, real=GaussianEngine.prepare):
+        model = real(self, split)
+        count = model.count_predictions
+
+        def doubt_the_second(*arguments):
+            counts, statuses = count(*arguments)
+            counts[1], statuses[1] = counts[1, ::-1], status
+            return counts, statuses
+
+        if split.validation[0] == splits[doubted][1][0]:
+            model.count_predictions = doubt_the_second
+        return model
+
+    selector = sdsel.ExhaustiveSelector(GaussianNB(), cv=splits, n_features_to_select=1)
+    expected = selector.fit(X, y).get_evaluations()["score"]
+    expected[1] = np.nan if status is Status.FAILED else expected[1]
+    monkeypatch.setattr(GaussianEngine, "prepare", prepare)
+    with warnings.catch_warnings(action="ignore"):
+        assert_allclose(selector.fit(X, y).get_evaluations()["score"], expected)

@@ -1,5 +1,7 @@
 """Every fast engine gives the scores of a plain loop of fit and score."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -82,8 +84,16 @@ def quantity(y, seed=0):
     return y + np.random.default_rng(seed).normal(scale=0.3, size=len(y))
 
 
-def assert_equal_to_refit(selector, X, y, most=None, tolerance=1e-7):
-    assert selector.fit(X, y).engine_ != "refit"
+def assert_equal_to_refit(selector, X, y, most=None, tolerance=1e-7, refits=0.01):
+    """`refits` is the share of the scores that the engine may leave to a refit."""
+    score = EstimatorFits.score
+    with mock.patch.object(
+        EstimatorFits, "score", autospec=True, side_effect=score
+    ) as spy:
+        assert selector.fit(X, y).engine_ != "refit"
+    scored = np.isfinite(selector.get_evaluations(subsets=False)["score"])
+    n_refitted = spy.call_count / len(selector.cv) - np.sum(~scored)
+    assert n_refitted <= refits * scored.sum()
     subsets, scores = zip(*evaluations(selector, most), strict=True)
     scoring = selector.scoring
     expected = [
@@ -125,7 +135,8 @@ def test_estimator_by_scorer_by_search_by_data(
     selector = quick(search, estimator, scoring=scoring, cv=splits_of(X, y))
     y = y if is_classifier(model) else quantity(y)
     try:
-        assert_equal_to_refit(selector, X, y, most=8)
+        singular = kind in ("collinear", "wide")
+        assert_equal_to_refit(selector, X, y, most=8, refits=1 if singular else 0.01)
     except np.linalg.LinAlgError:  # nothing could be scored, so a refit must fail too
         assert np.isnan(
             refit_score(estimator, X, y, selector.cv, range(X.shape[1]), scoring)
@@ -233,7 +244,7 @@ def test_columns_that_are_constant_in_training_or_in_a_class(model, search):
         with pytest.raises(np.linalg.LinAlgError, match="not full rank"):
             selector.fit(X, y)
     else:
-        assert_equal_to_refit(selector, X, y)
+        assert_equal_to_refit(selector, X, y, refits=0.75)
 
 
 @pytest.mark.slow
@@ -243,13 +254,12 @@ def test_columns_that_are_constant_in_training_or_in_a_class(model, search):
 @pytest.mark.parametrize("search", [sdsel.ExhaustiveSelector, sdsel.BackwardSelector])
 @pytest.mark.parametrize("broken", [False, True])
 def test_collinear_columns_need_no_refit_even_if_validation_rows_break_the_relation(
-    model, scoring, search, broken, monkeypatch
+    model, scoring, search, broken
 ):
     X, y = awkward("plain", 4000, 3, 4, seed=0)
     X = np.c_[X[:, :2], X[:, 0] - 3 * X[:, 1], np.eye(3)[np.digitize(X[:, 2], [-1, 1])]]
     splits = splits_of(X, y, 1)
     X[splits[0][1][-1], 2] += 50 * broken
-    monkeypatch.delattr(EstimatorFits, "score")
     assert_equal_to_refit(
         search(model, scoring=scoring, cv=splits), X, y, tolerance=1e-10
     )
@@ -348,7 +358,7 @@ def test_one_vast_cell_spoils_no_other_column(model, scaled, size, cell, side):
         sdsel.ForwardSelector(model, max_steps=2, **common),
         sdsel.BackwardSelector(model, initial=[1, 2, 3, 4], **common),
     ):
-        assert_equal_to_refit(selector, X, y)
+        assert_equal_to_refit(selector, X, y, refits=0.5)
 
 
 @pytest.mark.slow

@@ -3,10 +3,12 @@
 import pytest
 import sklearn
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as QDA
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
 import sdsel
+from sdsel.engines.forest.engine import ForestEngine
 from sdsel.scoring.choose import ENGINES
 from tests.helpers import awkward, evaluations, toy
 
@@ -43,3 +45,25 @@ def test_an_estimator_that_has_changed_is_refitted(monkeypatch):
         scores = evaluations(selector.fit(*toy()))
     assert selector.engine_ == "refit"
     assert scores == evaluations(selector.set_params(engine="refit").fit(*toy()))
+
+
+@pytest.mark.parametrize("cls", ForestEngine.supported)
+def test_so_are_trees_that_have_become_stumps(cls, monkeypatch):
+    def as_stumps(self, X, y, *args, fit=cls.fit, **params):
+        return fit(self.set_params(max_depth=1), X, y, *args, **params)
+
+    monkeypatch.setattr(cls, "fit", as_stumps)
+    model = cls(5) if "n_estimators" in cls().get_params() else cls()
+    with pytest.warns(UserWarning, match="forest engine differs from a refit"):
+        assert sdsel.IndividualSelector(model, cv=2).fit(*toy()).engine_ == "refit"
+
+
+@pytest.mark.filterwarnings("error:Refitting")
+@pytest.mark.parametrize("cls", [RandomForestClassifier, RandomForestRegressor])
+@pytest.mark.parametrize(
+    "limits", [{"max_depth": 4}, {"min_samples_leaf": 5}, {"max_samples": 0.5}], ids=str
+)
+def test_trees_that_are_limited_on_purpose_agree(cls, limits):
+    assert (
+        sdsel.IndividualSelector(cls(9, **limits), cv=2).fit(*toy()).engine_ == "forest"
+    )
