@@ -261,7 +261,7 @@ def test_collinear_columns_need_no_refit_even_if_validation_rows_break_the_relat
     splits = splits_of(X, y, 1)
     X[splits[0][1][-1], 2] += 50 * broken
     assert_equal_to_refit(
-        search(model, scoring=scoring, cv=splits), X, y, tolerance=1e-10
+        search(model, scoring=scoring, cv=splits), X, y, tolerance=1e-10, refits=0
     )
 
 
