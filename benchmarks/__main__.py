@@ -21,6 +21,7 @@ RACES = {
     "regression": "regression",
     "extraction": "extraction",
     "rankers": "rankers",
+    "relevance": "relevance",
 }
 #: The module, function and columns of each other table.
 OTHERS = {
@@ -32,6 +33,8 @@ OTHERS = {
     "limits": ("limits", "limits", "COLUMNS"),
     "kernels": ("kernels", "efficiency", "COLUMNS"),
     "interfaces": ("interfaces", "interfaces", "COLUMNS"),
+    "relevance_power": ("relevance", "power", "POWER_COLUMNS"),
+    "false_shares": ("relevance", "false_shares", "SHARE_COLUMNS"),
     "known_regression": ("known_answers", "stepwise_regression", "COLUMNS"),
 }
 MODULE_OF = {name: module for module, names in RACES.items() for name in names.split()}

@@ -14,6 +14,7 @@ from sdsel.inspection.nested import assess
 from sdsel.inspection.projection_display import ProjectionDisplay
 from sdsel.inspection.search_display import SearchDisplay
 from sdsel.inspection.stability_display import StabilityDisplay
+from sdsel.relevance.selector import RelevanceSelector
 from sdsel.selection.exhaustive import ExhaustiveSelector
 from sdsel.selection.individual import IndividualSelector
 from sdsel.selection.manual import ManualSelector
@@ -50,6 +51,7 @@ __all__ = [
     "ProjectionDisplay",
     "RandomSelector",
     "RankingSelector",
+    "RelevanceSelector",
     "SearchDisplay",
     "SelectedModel",
     "SequentialFloatingSelector",

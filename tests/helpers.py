@@ -22,6 +22,7 @@ SEARCHES = [
 ESTIMATORS = [
     *SEARCHES,
     sdsel.RankingSelector,
+    sdsel.RelevanceSelector,
     sdsel.StabilitySelector,
     sdsel.TreeSelector,
     sdsel.ManualSelector,

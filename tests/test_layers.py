@@ -20,6 +20,7 @@ LAYERS = [
     "extraction",
     "selection",
     "inspection",
+    "relevance",
 ]
 ROOT = Path(sdsel.__file__).parent
 

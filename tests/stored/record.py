@@ -58,6 +58,7 @@ def estimators():
         "ranking_listed": sdsel.RankingSelector(
             GaussianNB(), ranker=["f", "mrmr"], fixed="hue", parsimony="1se", **seed
         ),
+        "relevance": sdsel.RelevanceSelector(fixed="hue", **seed),
         "stability": sdsel.StabilitySelector(n_resamples=4, **seed),
         "forward_pipeline": sdsel.ForwardSelector(
             make_pipeline(

@@ -1,0 +1,1 @@
+"""Testing which columns bear on the target at all."""
