@@ -170,6 +170,16 @@ def proxies(random, effect, numeric=False, rows_each=1):
     return Study(X, y, 3, groups if rows_each > 1 else None, [60, 61])
 
 
+def sites(random):
+    """Give each of 12 sites its own level and spread, in the target and each column."""
+    site = random.integers(12, size=240)
+    level, spread = random.normal(size=(2, 12, 1))[:, site]
+    cells = level + np.exp(0.7 * spread) * random.normal(size=(240, 61))
+    X, y = cells[:, :60], cells[:, 60]
+    X[:, :3] += 0.3 * y[:, None]
+    return Study(np.column_stack([X, site]), y, 3, fixed=[60])
+
+
 #: Small studies, each with one difficulty, to be drawn many times.
 HARD = {
     "pure noise": shifts,
@@ -193,6 +203,7 @@ HARD = {
     "proxies, a step": partial(proxies, effect="step"),
     "proxies of two covariates jointly": partial(proxies, effect="joint"),
     "proxies, uneven spread": partial(proxies, effect="curved", numeric=True),
+    "proxies of a site": sites,
     "proxies and groups": partial(proxies, effect="straight", rows_each=3),
 }
 #: Studies of a usual size, which the peers can take too.

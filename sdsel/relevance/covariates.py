@@ -38,18 +38,21 @@ def model_covariates(
     each covariate, one in their joint effect, products, and steps. The steps are the
     strata: the leaves of a tree, in which the targets have one mean and spread.
     """
-    if not Z.shape[1]:
-        return scale / np.linalg.norm(scale), np.zeros(len(Z), np.intp)
     room = max(min(n_units // _ROWS_PER_TERM, _MOST_CELLS // len(Z)), 2)
+    scores, cells = normal_scores(Z), np.zeros(len(Z), np.intp)
+    for column in Z.T:
+        cells = _codes(cells * len(Z) + _codes(column))
+    if cells.max() < room:  # few enough to shuffle within each, which is exact
+        return orth(scale * _indicators(cells)), cells
     n_knots = int(
         max(min(n_units**0.5, room / Z.shape[1], _MOST_KNOTS), n_units**0.2, 2)
     )
-    scores, terms = normal_scores(Z), [np.ones_like(scale)]
+    terms = [np.ones_like(scale)]
     for column, score, is_category in zip(Z.T, scores.T, categorical, strict=True):
-        levels, codes = np.unique(column, return_inverse=True)
-        if is_category or len(levels) <= max(n_knots, _FEW_VALUES):
-            _require_room(len(levels) - 1, Z, n_units)
-            terms.append(codes[:, None] == np.arange(1, len(levels)))
+        codes = _codes(column)
+        if is_category or codes.max() < max(n_knots, _FEW_VALUES):
+            _require_room(codes.max(), Z, n_units)
+            terms.append(_indicators(codes)[:, 1:])
         else:
             terms += [
                 _curves(column, n_knots),
@@ -71,9 +74,17 @@ def model_covariates(
         min_samples_leaf=_LEAST_STRATUM * len(Z) // n_units,
         random_state=0,
     ).fit(scores, np.hstack([targets, np.abs(targets - fitted)]))
-    strata = np.unique(tree.apply(scores), return_inverse=True)[1]
-    terms.append(strata[:, None] == np.arange(strata.max() + 1))
+    strata = _codes(tree.apply(scores))
+    terms.append(_indicators(strata))
     return orth(np.hstack([basis, scale * np.hstack(terms)])), strata
+
+
+def _codes(values: Array) -> Array:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _indicators(codes: Array) -> Array:
+    return np.asarray(codes[:, None] == np.arange(codes.max() + 1))
 
 
 def _curves(values: Array, n_knots: int) -> Array:

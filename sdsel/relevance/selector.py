@@ -186,11 +186,12 @@ class RelevanceSelector(Selector):
         ax.axvline(self._fdr_, color="C3", linestyle="--", label=f"fdr {self._fdr_:g}")
         ax.set_yticks(np.arange(len(shown)), shorten(self._names()[shown]), **AS_TEXT)
         ax.set(xscale="log", xlabel="q-value", ylim=(max(len(shown), 5) - 0.4, -0.6))
+        ax.set_xlim(self.q_values_[shown].min(initial=min(self._fdr_, 0.1)) / 2, 1.3)
         ax.xaxis.set_major_formatter("{x:g}")
         title = f"{self.support_[order].sum()} of {len(order)} features found"
         ax.set_title(title, fontsize="medium")
         ax.grid(axis="y", color="0.92")
-        ax.legend(loc="lower left")
+        ax.legend()
         return ax
 
     def __sklearn_tags__(self) -> Tags:
