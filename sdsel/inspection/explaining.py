@@ -1,6 +1,5 @@
 """Saying why each feature of a selection is in or out."""
 
-from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -21,15 +20,13 @@ from sdsel.evaluation.settings import (
     check_settings,
     draw_seed,
     final_step,
-    name_scoring,
 )
 from sdsel.evaluation.splits import with_scoring, with_splits
 from sdsel.inspection.explanation import CLEAR, Explanation
 from sdsel.inspection.likeness import rate_likeness
-from sdsel.inspection.swaps import Trials
+from sdsel.inspection.swaps import run_trials
 from sdsel.problem.problem import Problem
-from sdsel.scoring.choose import choose_scorer
-from sdsel.scoring.information import INFORMATION_CRITERIA
+from sdsel.problem.scorer import Scorer
 from sdsel.search.record import name_features
 from sdsel.selection.model import SelectedModel, find_search, own_splits
 from sdsel.selection.search_space import group_columns
@@ -37,7 +34,7 @@ from sdsel.tables.categories import code_tables
 from sdsel.tables.columns import Columns
 from sdsel.tables.reading import as_table, column_labels
 from sdsel.tables.redundancy import find_redundant
-from sdsel.tables.suspects import find_row_counters
+from sdsel.tables.suspects import find_row_counters, find_saved_indices
 
 
 def explain(
@@ -48,6 +45,7 @@ def explain(
     X_val: Table = None,
     y_val: Any = None,
     groups: Any = None,
+    sample_weight: Any = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
 ) -> Explanation:
@@ -81,6 +79,8 @@ def explain(
         come from leaving out each fifth of them, which counts as six splits.
     groups : array-like of shape (n_samples,), optional
         Rows of one group stay on one side of every split.
+    sample_weight : array-like of shape (n_samples,), optional
+        Weights of the rows of `X`, for the estimator and the scorer if they take them.
     random_state : int, RandomState or None, default=None
         Seeds the folds, and an estimator that has no seed.
     n_jobs : int, default=None
@@ -105,34 +105,27 @@ def explain(
     """
     selector, search, estimator = _unwrap(selector)
     check_settings(None, None, random_state, n_jobs)
-    seed, X = draw_seed(random_state), as_table(X)
+    X, seed, scoring = as_table(X), draw_seed(random_state), _scoring_of(search)
     columns = Columns(X.shape[1], column_labels(X))
     columns.require_same_as(selector, "The selector")
-    inputs = Inputs(X, y, _read_validation(X_val, y_val, selector), y_val, groups)
-    features, group_names = group_columns(
-        columns, getattr(search, "feature_groups", None)
+    held = {"X_val": _read_validation(X_val, y_val, selector), "y_val": y_val}
+    inputs = Inputs.weighted(
+        X, y, sample_weight, estimator, scoring, groups=groups, **held
     )
-    problem = _pose(inputs, search, estimator, seed)
-    problem = problem.vary(features=features.then(problem.features))
-    names = name_features(
-        {
-            "owners": features.owners(columns.count),
-            "column_names": columns.labels,
-            "group_names": group_names,
-        }
-    )
-    kept = np.sort(features.containing(np.flatnonzero(selector.get_support())))
-    fixed = features.containing(columns.find(getattr(search, "fixed", None), "fixed"))
-    notes = _write_notes(problem, X, features, names, kept, fixed)
+    problem = _read_problem(inputs, estimator, scoring, seed)
+    problem = _with_new_splits(problem, inputs, search, seed)
+    features, names = _list_features(columns, search)
+    problem = with_scoring(problem, inputs, scoring, estimator).vary(features=features)
 
+    kept = np.sort(features.containing(np.flatnonzero(selector.get_support())))
+    notes = _write_notes(problem, X, names, kept)
     likeness, related = rate_likeness(X, problem.rows.truth, features, kept, seed)
     likeness[:, notes == "row number"] = 0
-
-    engine = getattr(search, "engine", "auto")
-    with closing(choose_scorer(problem, engine, n_jobs)) as scorer:
-        trials = Trials(problem, scorer, kept)
+    with run_trials(problem, kept, getattr(search, "engine", "auto"), n_jobs) as trials:
         partners, losses = trials.find_stand_ins(likeness, related)
     notes[np.isnan(trials.gains) & (notes == "")] = "fails"
+    fixed = columns.find(getattr(search, "fixed", None), "fixed")
+    notes[features.containing(fixed)] = "fixed"
 
     is_kept = np.isin(np.arange(len(features)), kept)
     is_clear = trials.gains > CLEAR * trials.errors
@@ -147,15 +140,12 @@ def explain(
         "swap_loss": losses[order],
         "note": notes[order].tolist(),
     }
+    rows = f"{len(problem.splits)} splits of {len(problem.rows):,} rows"
+    if trials.is_one_split:
+        rows = f"{len(problem.splits[0][1]):,} validation rows"
     model = type(final_step(problem.estimator)).__name__
-    return Explanation(
-        table=table,
-        score=trials.score,
-        measure=f"{name_scoring(problem)} of {model}",
-        rows=f"{len(problem.splits[0][1]):,} validation rows"
-        if trials.is_one_split
-        else f"{len(problem.splits)} splits of {len(problem.rows):,} rows",
-    )
+    measure = f"{problem.scoring.name} of {model}"
+    return Explanation(table=table, score=trials.score, measure=measure, rows=rows)
 
 
 def _unwrap(given: Estimator) -> tuple[Estimator, Estimator, Estimator]:
@@ -187,12 +177,18 @@ def _read_validation(X_val: Table, y_val: Any, selector: Estimator) -> Table:
     return X_val
 
 
-def _pose(
-    inputs: Inputs, search: Estimator, estimator: Estimator, seed: int
+def _scoring_of(search: Estimator) -> Any:
+    scoring = getattr(search, "scoring", None)
+    if scoring is None and getattr(search, "scoring_", None) in get_scorer_names():
+        return search.scoring_  # the default depends on the rows
+    return None if Scorer.of(scoring).is_information else scoring
+
+
+def _read_problem(
+    inputs: Inputs, estimator: Estimator, scoring: Any, seed: int
 ) -> Problem:
-    """Pose the selector's problem on new splits."""
     try:
-        problem = read_problem(inputs, estimator, seed)
+        return read_problem(inputs, estimator, seed, scoring)
     except ValueError as error:
         if estimator is None:
             error.add_note(
@@ -200,50 +196,44 @@ def _pose(
                 "model, give it a fitted SelectedModel(selector, model)."
             )
         raise
-    fold = partial(
-        shuffled_folds, classify=problem.classes is not None, random_state=seed
-    )
-    cv = own_splits(search) if inputs.X_val is None else None
-    if cv is None and inputs.X_val is None:
+
+
+def _with_new_splits(
+    problem: Problem, inputs: Inputs, search: Estimator, seed: int
+) -> Problem:
+    """Add the splits. A lone one is followed by copies that each lack a fifth of it."""
+    classify, groups = problem.classes is not None, problem.groups
+    fold = partial(shuffled_folds, classify=classify, random_state=seed)
+    if inputs.X_val is not None:
+        cv = groups = None
+    elif (cv := own_splits(search)) is None:
         usual = getattr(search, "cv", None)
-        if (
-            problem.groups is None
-            and not isinstance(usual, HoldOut)
-            and get_routing_for_object(usual).consumes("split", ["groups"])
-        ):
-            raise ValueError(
-                f"The selector's cv={usual!r} needs groups: pass them too."
-            )
-        cv = fold(inputs.X, problem.rows.truth, problem.groups)
+        by_groups = get_routing_for_object(usual).consumes("split", ["groups"])
+        if groups is None and by_groups and not isinstance(usual, HoldOut):
+            raise ValueError(f"The selector's cv={usual!r} needs groups: pass them.")
+        cv = fold(inputs.X, problem.rows.truth, groups)
     problem = with_splits(problem, inputs, cv, seed)
     if problem.pooled:
         raise ValueError("explain needs more than one validation row in a split.")
-    if len(problem.splits) == 1:  # for a jackknife, leave out each fifth of its rows
-        ((train, every),) = problem.splits
-        held = problem.held.take(every)
-        groups = (
-            None
-            if inputs.X_val is not None or problem.groups is None
-            else problem.groups[every]
-        )
-        parts = [every[most] for most, _ in fold(held.X, held.truth, groups)]
-        problem = problem.resample([(train, rows) for rows in [every, *parts]])
-    scoring = getattr(search, "scoring", None)
-    if scoring is None and getattr(search, "scoring_", None) in get_scorer_names():
-        scoring = search.scoring_  # the default depends on the rows
-    scoring = None if scoring in INFORMATION_CRITERIA else scoring
-    return with_scoring(problem, inputs, scoring, estimator)
+    if len(problem.splits) > 1:
+        return problem
+    ((train, every),) = problem.splits
+    held = problem.held.take(every)
+    folds = fold(held.X, held.truth, None if groups is None else groups[every])
+    parts = [every, *(every[most] for most, _ in folds)]
+    return problem.resample([(train, rows) for rows in parts])
 
 
-def _write_notes(
-    problem: Problem,
-    X: Table,
-    features: ColumnMap,
-    names: Array,
-    kept: Array,
-    fixed: Array,
-) -> Array:
+def _list_features(columns: Columns, search: Estimator) -> tuple[ColumnMap, Array]:
+    features, named = group_columns(columns, getattr(search, "feature_groups", None))
+    owners = features.owners(columns.count)
+    record = {"owners": owners, "column_names": columns.labels, "group_names": named}
+    return features, name_features(record)
+
+
+def _write_notes(problem: Problem, X: Table, names: Array, kept: Array) -> Array:
     """Say what can be seen of each feature without a fit."""
+    features = problem.features
     cells = X if sparse.issparse(X) else code_tables([X]).values
     constant, originals = find_redundant(cells)
     notes, first_with = np.full(len(features), "", dtype=object), dict[Any, int]()
@@ -254,7 +244,8 @@ def _write_notes(
             notes[j] = "constant"
         elif (first := first_with.setdefault(content, j)) != j:
             notes[j] = f"copy of {names[first]}"
-    counters = find_row_counters(X, range(X.shape[1]), problem.rows.truth)
-    notes[features.containing(np.array(counters, dtype=np.intp))] = "row number"
-    notes[fixed] = "fixed"
+    if not sparse.issparse(X):
+        ids = find_row_counters(X, range(X.shape[1]), problem.rows.truth)
+        counters = np.array([*ids, *find_saved_indices(cells, X)], dtype=np.intp)
+        notes[features.containing(counters)] = "row number"
     return notes

@@ -1,6 +1,8 @@
 """Scoring a selection without each feature, with each other one, and with swaps."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -8,10 +10,12 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sdsel.core.batches import Additions, Batch, Removals, Subsets
 from sdsel.core.types import Array
 from sdsel.inspection.explanation import CLEAR
+from sdsel.objective.baseline import score_a_constant
 from sdsel.objective.scores import tie_margin
 from sdsel.problem.problem import Problem
 from sdsel.scoring.batch_scorer import BatchScorer
 from sdsel.scoring.choose import choose_scorer
+from sdsel.scoring.shortfall import solver_falls_short
 
 #: How many stand-ins are tried for each kept feature, by an engine and by refits.
 _TRIED_BY_ENGINE, _TRIED_BY_REFITS = 20, 3
@@ -20,6 +24,20 @@ _TRIED_BY_ENGINE, _TRIED_BY_REFITS = 20, 3
 _LOSS_IF_RELATED, _LOSS_IF_NOT = 1, 4
 #: With less likeness, a swap that only just recovers enough is probably chance.
 _CLOSE = 0.25
+
+
+@contextmanager
+def run_trials(
+    problem: Problem, kept: Array, engine: str, n_jobs: int | None
+) -> Iterator["Trials"]:
+    """Score the single changes, by refits if the engine beats the user's own solver."""
+    with closing(choose_scorer(problem, engine, n_jobs)) as scorer:
+        trials = Trials(problem, scorer, kept)
+        if not trials.overclaims():
+            yield trials
+            return
+    with run_trials(problem.vary(trusts_solver=False), kept, engine, n_jobs) as trials:
+        yield trials
 
 
 class Trials:
@@ -38,6 +56,18 @@ class Trials:
         self._gains[dropped] = self._change(Additions(kept, dropped))
         self.score = float(self._pool(self._base)[0][0])
         self.gains, self.errors = self._pool(self._gains)
+
+    def overclaims(self) -> bool:
+        """Tell whether the user's solver falls short, with the best addition if any."""
+        if self._scorer.name != "logistic":
+            return False
+        gains = np.nan_to_num(self.gains).clip(0)
+        gains[self._kept] = 0
+        subset = np.append(self._kept, gains.argmax()) if gains.any() else self._kept
+        claim, baseline = self.score + gains.max(), score_a_constant(self._problem)
+        return len(subset) > 0 and solver_falls_short(
+            self._problem, subset, claim, baseline
+        )
 
     def find_stand_ins(self, likeness: Array, related: Array) -> tuple[Array, Array]:
         """Return each feature's best partner in a swap, or -1, and what that loses.
@@ -84,8 +114,13 @@ class Trials:
         if len(batch.subset(0)):
             return self._scorer.score(batch)
         dummy = DummyRegressor() if problem.classes is None else DummyClassifier()
-        with closing(choose_scorer(problem.vary(estimator=dummy), "refit")) as scorer:
-            return scorer.score(Subsets.of([np.zeros(1, dtype=np.intp)]))
+        weights = (
+            {"sample_weight": problem.row_weights} if problem.rows.fit_params else {}
+        )
+        rows = replace(problem.rows, fit_params=weights)
+        constant = problem.vary(estimator=dummy, rows=rows)
+        with closing(choose_scorer(constant, "refit")) as scorer:
+            return scorer.score(Subsets.of([np.arange(len(problem.features))]))
 
     def _pool(self, figures: Array) -> tuple[Array, Array]:
         """Turn rows with a figure for each split into estimates and standard errors."""

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn import get_config
 from sklearn.base import (
     BaseEstimator,
     MetaEstimatorMixin,
@@ -34,10 +33,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sdsel.core.messages import listing, warn
 from sdsel.core.migrations import Versioned
 from sdsel.core.parameters import is_whole, require
+from sdsel.core.routing import is_routing, weights_for
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.evaluation.cells import adapt_to_booster, takes_nan, takes_sparse
 from sdsel.evaluation.settings import check_settings, resolve_estimator
 from sdsel.evaluation.splits import is_splitter, takes_groups
+from sdsel.preprocessing.boosters import Params
 from sdsel.preprocessing.column_settings import restrict
 from sdsel.preprocessing.early_stopping import are_ordered, fit_estimator
 from sdsel.preprocessing.stage import flatten
@@ -48,8 +49,9 @@ from sdsel.tables.reading import (
     plain_label,
     require_finite,
     take_columns,
+    take_rows,
 )
-from sdsel.tables.targets import read_groups
+from sdsel.tables.targets import read_groups, read_weights
 
 
 def _model_has(method: str) -> Callable[["SelectedModel"], bool]:
@@ -106,6 +108,7 @@ class SelectedModel(Versioned, MetaEstimatorMixin, BaseEstimator):
     array([206.,  77.])
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}  # for early stopping
     __metadata_request__score: ClassVar = {"sample_weight": UNUSED}
 
     def __init__(self, selector: Estimator, estimator: Estimator = None) -> None:
@@ -123,7 +126,8 @@ class SelectedModel(Versioned, MetaEstimatorMixin, BaseEstimator):
             Class labels or targets.
         **params : dict
             ``groups``, ``X_val`` and ``y_val`` for the selector, and ``sample_weight``
-            for both parts. With metadata routing on, whatever they request.
+            for both parts. A model that takes no weights only loses the rows of weight
+            0. With metadata routing on, each part gets what it requests.
 
         Returns
         -------
@@ -136,10 +140,17 @@ class SelectedModel(Versioned, MetaEstimatorMixin, BaseEstimator):
         selector = clone(self.selector).fit(X, y, **for_selector)
         Columns(X.shape[1], column_labels(X)).require_same_as(selector, "The selector")
         chosen = np.flatnonzero(selector.get_support())
-        model = self._model_for(selector, X, chosen)
-        kept = _take(X, chosen)
+        model, kept = self._model_for(selector, X, chosen), _take(X, chosen)
+
+        weights = read_weights(params.get("sample_weight"), X.shape[0])
         groups = read_groups(params.get("groups"), X.shape[0])
         ordered = _validates_on_later_rows(selector, X, y, groups)
+        if for_model is None or not len(chosen):
+            for_model = weights_for(model, weights)
+        if weights is not None and not (for_model or is_routing() or weights.all()):
+            rows = np.flatnonzero(weights)  # all that such a model can heed of them
+            kept, y = take_rows(kept, rows), y if y is None else np.asarray(y)[rows]
+            groups = groups if groups is None else groups[rows]
         given = adapt_to_booster(model, kept)
         fit_estimator(model, given, y, for_model, groups=groups, ordered=ordered)
 
@@ -182,7 +193,7 @@ class SelectedModel(Versioned, MetaEstimatorMixin, BaseEstimator):
         """Return the model's own ``score``. `X` is as for `predict`."""
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
-        if get_config()["enable_metadata_routing"]:
+        if is_routing():
             params = process_routing(self, "score", **params)["estimator"]["score"]
         return float(self._apply("score", X, y, **params))
 
@@ -195,7 +206,7 @@ class SelectedModel(Versioned, MetaEstimatorMixin, BaseEstimator):
         """Describe which metadata the selector and the model get."""
         fit = MethodMapping().add(caller="fit", callee="fit")
         both = deepcopy(fit).add(caller="score", callee="score")
-        router = MetadataRouter(owner=self)
+        router = MetadataRouter(owner=self).add_self_request(self)
         router.add(selector=self.selector, method_mapping=fit)
         return router.add(estimator=self._full_model(), method_mapping=both)
 
@@ -240,15 +251,16 @@ class SelectedModel(Versioned, MetaEstimatorMixin, BaseEstimator):
                 "Give one: SelectedModel(selector, estimator)."
             )
 
-    def _route(self, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Share out the metadata between the selector and the model."""
-        if get_config()["enable_metadata_routing"]:
+    def _route(self, params: Params) -> tuple[Params, Params | None]:
+        """Return the selector's metadata, and under routing also the model's."""
+        if is_routing():
             routed = process_routing(self, "fit", **params)
             return routed["selector"]["fit"], routed["estimator"]["fit"]
-        for_selector = dict(params)
+        given = dict(params)
         if not takes_groups(self.selector):
-            for_selector.pop("groups", None)
-        return for_selector, {}
+            given.pop("groups", None)
+        weights = given.pop("sample_weight", None)
+        return given | weights_for(self.selector, weights), None
 
     def _model_for(self, selector: Estimator, X: Table, chosen: Array) -> Estimator:
         """Return the unfitted model of the chosen columns."""

@@ -154,6 +154,52 @@ def test_splits_that_keep_a_structure_are_not_shuffled(cv):
     assert (table["gain_error"] > 0).all()
 
 
+@pytest.mark.parametrize("kept", [KEPT, ["a"]])
+def test_weights_reach_the_model_and_the_scorer(kept):
+    X, y = planted(n_noise=0)
+    weights, model = np.where(y > 1, 1, 0.1), make_pipeline(Ridge())
+
+    def scores(names):
+        cells = X[list(names) or ["a"]].to_numpy()
+        return np.array(
+            [
+                (Ridge() if names else DummyRegressor())
+                .fit(cells[a], y[a], weights[a])
+                .score(cells[b], y[b], weights[b])
+                for a, b in KFold(5, shuffle=True, random_state=0).split(X)
+            ]
+        )
+
+    table = table_of(by_hand(kept, model, X, y), X, y, sample_weight=weights)
+    check_against(table, scores, 1 / 4)
+
+
+def test_a_scorer_of_ones_own_gets_the_users_columns():
+    def scorer(model, X, y):
+        return -np.mean(abs(X["unique"]) * (model.predict(X) - y) ** 2)
+
+    X, y = planted(n_noise=0)
+    table = table_of(keeping(KEPT, Ridge(), X, y, scoring=scorer), X, y)
+    assert np.isnan(table["gain"]["unique"])
+    scores = refits(Ridge(), X, y, KFold(5, shuffle=True, random_state=0), scorer)
+    loss = scores(KEPT) - scores(KEPT[1:])
+    assert table["gain"]["a"] == pytest.approx(loss.mean())
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("kept", [["b", "d"], ["b", "d", "time"]])
+def test_a_column_that_the_users_solver_cannot_use_gains_nothing(kept):
+    X, _ = letters(400)
+    y = X["a"] + X["b"] + X["d"] > 0
+    X = X[["b", "d"]].assign(time=1.7e9 + 1e6 * X["a"])
+    model, folds = (
+        LogisticRegression(),
+        StratifiedKFold(5, shuffle=True, random_state=0),
+    )
+    table = table_of(by_hand(kept, model, X, y), X, y)
+    check_against(table, refits(model, X, y, folds, "balanced_accuracy"))
+
+
 def test_groups_stay_whole():
     random, groups = np.random.default_rng(0), np.arange(400) // 8
     X = pd.DataFrame({"a": random.normal(size=400), "id": random.random(50)[groups]})
@@ -249,6 +295,14 @@ def test_a_feature_group_is_one_row():
     assert stand_ins(table) == {"first": "second", "second": "first"}
 
 
+@pytest.mark.filterwarnings("ignore:Column 'index' only numbers the rows")
+def test_a_saved_index_is_noted():
+    X, y = letters()
+    selector = keeping(["b", "d"], None, X := X.reset_index(), y)
+    assert table_of(selector, X, y)["note"]["index"] == "row number"
+
+
+@pytest.mark.filterwarnings("ignore:Column 'row' only numbers the rows")
 def test_the_notes():
     X, y = letters()
     order = np.argsort(y, kind="stable")

@@ -216,6 +216,33 @@ def test_groups_reach_the_selector(routing):
     assert model.selector_.best_score_ == selector.fit(X, y, groups=groups).best_score_
 
 
+def weighted_ridge():
+    """A pipeline that asks for weights under routing, and needs no prefix without."""
+    scaler, ridge = StandardScaler(), Ridge(30)
+    if sklearn.get_config()["enable_metadata_routing"]:
+        scaler.set_fit_request(sample_weight=False)
+        ridge.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+    return make_pipeline(scaler, ridge)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("wrap", [lambda s: s, sdsel.StabilitySelector, None])
+def test_weights_reach_the_selector_the_model_and_the_score(wrap, routing):
+    weights = np.where(np.arange(len(y)) % 3, 0.001, 1)
+    target = np.where(weights == 1, X["c"] + X["e"], X["b"] + X["d"])
+    kept = X[["c", "e"]]
+    by_hand = weighted_ridge().fit(kept, target, ridge__sample_weight=weights)
+    expected = by_hand.score(kept, target, sample_weight=weights)
+    with sklearn.config_context(enable_metadata_routing=routing):
+        model = SelectedModel(ManualSelector(["c", "e"]), weighted_ridge())
+        model = model if wrap is None else SelectedModel(wrap(two(weighted_ridge())))
+        if wrap is sdsel.StabilitySelector:
+            model.set_params(selector__n_resamples=2, selector__random_state=0)
+        model.fit(X, target, sample_weight=weights, groups=np.arange(len(y)) // 2)
+        assert model.score(X, target, weights) == pytest.approx(expected)
+    assert_allclose(model.predict(X), by_hand.predict(kept))
+
+
 def test_validation_rows_reach_only_the_selector():
     model = SelectedModel(two()).fit(X[:99], y[:99], X_val=X[99:], y_val=y[99:])
     score = sklearn.metrics.balanced_accuracy_score(y[99:], model.predict(X[99:]))
