@@ -17,6 +17,8 @@ SHAPES = {
     "sonar": (208, 60, 12, 2),
     "phoneme": (4509, 256, 20, 5),
     "vehicle": (846, 18, 10, 4),
+    "vowel": (990, 10, 8, 11),
+    "cells": (2019, 56, 20, 2),
 }
 BUNDLED = {"breast cancer": load_breast_cancer, "digits": load_digits}
 #: The target of each mixed table in ``FOLDER/tables``.
@@ -57,8 +59,9 @@ class Data:
             return BUNDLED[name](return_X_y=True)
         if name == "tall" or not self.folder:
             return generate(*SHAPES[name])
-        frame = self.frame(name).drop(columns=["split", "speaker"], errors="ignore")
-        y = np.unique(frame.pop("class"), return_inverse=True)[1]
+        frame = self.frame("tasks/cells" if name == "cells" else name)
+        frame = frame.drop(columns=["split", "speaker"], errors="ignore")
+        y = np.unique(frame.pop(frame.columns[-1]), return_inverse=True)[1]
         X = np.ascontiguousarray(frame, dtype=float)
         return scale(X) if name == "spambase" else X, y
 
