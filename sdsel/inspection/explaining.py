@@ -36,6 +36,9 @@ from sdsel.tables.reading import as_table, column_labels
 from sdsel.tables.redundancy import find_redundant
 from sdsel.tables.suspects import find_row_counters, find_saved_indices
 
+#: Two for each fold.
+_FEWEST_ROWS = 10
+
 
 def explain(
     selector: Estimator,
@@ -123,11 +126,12 @@ def explain(
     likeness[:, notes == "row number"] = 0
     with run_trials(problem, kept, getattr(search, "engine", "auto"), n_jobs) as trials:
         partners, losses = trials.find_stand_ins(likeness, related)
-    notes[np.isnan(trials.gains) & (notes == "")] = "fails"
+    is_kept = np.isin(np.arange(len(features)), kept)
+    failed = np.isnan(trials.gains) & (notes == "")
+    notes[failed] = np.where(is_kept, "fails without it", "fails")[failed].tolist()
     fixed = columns.find(getattr(search, "fixed", None), "fixed")
     notes[features.containing(fixed)] = "fixed"
 
-    is_kept = np.isin(np.arange(len(features)), kept)
     is_clear = trials.gains > CLEAR * trials.errors
     tiers = np.select([is_kept, is_clear, partners >= 0, notes != ""], range(4), 4)
     order = np.lexsort((np.where(tiers == 2, losses, -trials.gains), tiers))
@@ -190,11 +194,14 @@ def _read_problem(
     try:
         return read_problem(inputs, estimator, seed, scoring)
     except ValueError as error:
-        if estimator is None:
-            error.add_note(
-                "The selector has no estimator, so explain uses 1-NN. For another "
-                "model, give it a fitted SelectedModel(selector, model)."
-            )
+        default = (
+            " The selector has none, so that is 1-NN. For another, pass a fitted "
+            "SelectedModel(selector, model)."
+        )
+        error.add_note(
+            "explain tries every column, also the dropped ones, in the estimator."
+            + default * (estimator is None)
+        )
         raise
 
 
@@ -204,6 +211,8 @@ def _with_new_splits(
     """Add the splits. A lone one is followed by copies that each lack a fifth of it."""
     classify, groups = problem.classes is not None, problem.groups
     fold = partial(shuffled_folds, classify=classify, random_state=seed)
+    if (count := len(problem.held)) < _FEWEST_ROWS:
+        raise ValueError(f"explain needs {_FEWEST_ROWS} rows to score on, not {count}.")
     if inputs.X_val is not None:
         cv = groups = None
     elif (cv := own_splits(search)) is None:

@@ -38,7 +38,8 @@ class Explanation(Versioned):
         - ``stand_in`` and ``swap_loss``: the dropped feature that best replaces a kept
           one, or the kept feature that a dropped one best replaces, and the score that
           this swap loses. None and NaN if there is none.
-        - ``note``: "fixed", "constant", "copy of ...", "row number", "fails" or "".
+        - ``note``: "fixed", "constant", "copy of ...", "row number", "fails" (with
+          it), "fails without it" or "".
     score : float
         The score of the kept features, to which the gains refer.
     measure : str
@@ -143,15 +144,15 @@ class Explanation(Versioned):
         """Lay out one side of the table, without the columns that it leaves empty."""
         table, form = self.table, self._format()
         shown = self._notable(kept)[: html.MOST_SHOWN if kept else _MOST_DROPPED]
+        gains, errors, losses = (
+            ["" if np.isnan(value) else format(value, form) for value in table[key]]
+            for key in ("gain", "gain_error", "swap_loss")
+        )
+        marks = np.where(self._is_clear(), "*", " ")
         gains = [
-            ""
-            if np.isnan(gain)
-            else f"{gain:{form}} +/- {error:{form}}{' *' if clear else '  '}"
-            for gain, error, clear in zip(
-                table["gain"], table["gain_error"], self._is_clear(), strict=True
-            )
+            gain and f"{gain} +/- {error or '?'} {mark}"
+            for gain, error, mark in zip(gains, errors, marks, strict=True)
         ]
-        losses = ["" if np.isnan(v) else format(v, form) for v in table["swap_loss"]]
         columns = []
         for heading, cells, align in zip(
             (*_HEADINGS[kept], "swap loses", "note"),

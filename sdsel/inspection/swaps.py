@@ -48,13 +48,17 @@ class Trials:
         #: Whether the other splits are only parts of the first one's validation rows.
         self.is_one_split = problem.splits[0][0] is problem.splits[1][0]
         self._base = self._score(Subsets.of([kept]))
-        if len(kept) and np.isnan(self._base).any():
+        self.score = float(self._pool(self._base)[0][0])
+        if len(kept) and np.isnan(self.score):
             scorer.explain(kept)
+            raise ValueError(
+                f"The kept features' {problem.scoring.name} is NaN on some split. Does "
+                "each class have enough rows?"
+            )
         dropped = np.setdiff1d(np.arange(len(problem.features)), kept)
         self._gains = np.empty((len(problem.features), len(problem.splits)))
         self._gains[kept] = 0 - self._change(Removals(kept, kept))  # no -0.0
         self._gains[dropped] = self._change(Additions(kept, dropped))
-        self.score = float(self._pool(self._base)[0][0])
         self.gains, self.errors = self._pool(self._gains)
 
     def overclaims(self) -> bool:

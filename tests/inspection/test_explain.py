@@ -370,6 +370,19 @@ def test_without_an_engine_the_fits_are_bounded_and_every_twin_is_paired():
     assert all(pairs[f"x{j}"] == f"x{j % 4}" for j in range(4, 32))
 
 
+@pytest.mark.filterwarnings("ignore:Only one class", "ignore:The least populated")
+def test_a_class_of_one_row_leaves_no_error_or_no_score():
+    X, y = letters()
+    selector, rare = (
+        keeping(["b"], LogisticRegression(), X, y, scoring="roc_auc"),
+        y * 0,
+    )
+    rare[3] = 1
+    assert "+/- ?" in repr(explain(selector, X, y, X_val=X + 0.1, y_val=rare))
+    with pytest.raises(ValueError, match="class"):
+        explain(selector, X, rare)
+
+
 def test_bad_arguments_are_refused():
     X, y = planted()
     selector = keeping(KEPT, Ridge(), X, y)
@@ -379,6 +392,7 @@ def test_bad_arguments_are_refused():
         ((selector, X[KEPT], y), {}, "not the 4 of X"),
         ((selector, X, y), {"X_val": X}, "given together"),
         ((selector, X, y), {"X_val": X.iloc[:, ::-1], "y_val": y}, "X_val cannot"),
+        ((selector, X[:8], y[:8]), {}, "needs 10 rows"),
         ((frozen.fit(X), X, y), {}, "cannot be refitted"),
         ((ManualSelector(0).fit(X), X, y), {}, "SelectedModel"),
     ]:
