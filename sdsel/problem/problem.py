@@ -15,6 +15,7 @@ from sdsel.preprocessing.stage import Preprocessed, Stage
 from sdsel.problem.metrics import Metric, Needs, Truth, find_metric
 from sdsel.problem.scorer import Scorer
 from sdsel.tables.categories import Coded, code_tables
+from sdsel.tables.fingerprints import keep_apart
 from sdsel.tables.reading import fits_dense, is_frame, take_rows
 
 Split = tuple[Array, Array]
@@ -111,7 +112,7 @@ class Problem:
     def as_cells(self, X: Table) -> Table:
         """Return the user's table in its quickest form to read: coded, if it was."""
         as_given = self.rows.X is X and is_frame(X)
-        return self.coded.values[: len(self.rows)] if as_given else X
+        return keep_apart(self.coded.values[: len(self.rows)], X) if as_given else X
 
     def sides(self, index: int) -> tuple[Rows, Rows]:
         """Return one split's training and validation rows, projected if need be."""

@@ -15,6 +15,7 @@ from sdsel.problem.problem import Problem
 from sdsel.search.run import Plan
 from sdsel.search.space import Space
 from sdsel.tables.columns import Columns
+from sdsel.tables.fingerprints import keep_apart
 from sdsel.tables.reading import precision
 from sdsel.tables.redundancy import find_redundant, require_variation
 from sdsel.tables.suspects import warn_of_saved_indices
@@ -91,7 +92,7 @@ def find_contents(problem: Problem) -> Array:
         constant, contents = find_redundant(X)
     else:
         coded = problem.coded
-        constant, contents = find_redundant(coded.values[: len(problem.rows)])
+        constant, contents = find_redundant(keep_apart(coded.values[: len(X)], X))
         if problem.by_default:  # its scaler takes a sum of shares for a constant
             low, high = coded.values.min(axis=0), coded.values.max(axis=0)
             constant |= high - low <= 8 * precision(X) * abs(high)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -57,8 +58,8 @@ def code_tables(tables: Sequence[Table]) -> Coded:
     coded = Coded(np.empty(0), [Kind.NUMBERS] * len(typed), {}, {})
 
     def convert(j: int, cells: list[Any]) -> list[float]:
-        coded.kinds[j] = _find_kind(cells, typed[j])
-        if coded.kinds[j] in (Kind.NUMBERS, Kind.CODES):
+        coded.kinds[j] = kind = _find_kind(cells, typed[j])
+        if kind is Kind.NUMBERS or (kind is Kind.CODES and _floats_differ(cells)):
             return to_floats(cells)
         return _code_cells(cells, j, coded)
 
@@ -78,6 +79,12 @@ def _find_kind(cells: list[Any], categorical: bool) -> Kind:
     if all(hasattr(c, "__float__") and not isinstance(c, NOT_NUMBERS) for c in present):
         return Kind.CODES if categorical else Kind.NUMBERS
     return Kind.OTHER
+
+
+def _floats_differ(cells: list[Any]) -> bool:
+    """Tell whether different numbers stay so as floats, which vast ids may not."""
+    present = set(filterfalse(is_missing, cells))
+    return len(set(map(float, present))) == len(present)
 
 
 def _code_cells(cells: list[Any], j: int, coded: Coded) -> list[float]:

@@ -5,6 +5,7 @@ others share one with a chance of about 2**-64.
 """
 
 from collections.abc import Hashable, Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,18 @@ from scipy import sparse
 
 from sdsel.core.limits import blocks, count_blocks
 from sdsel.core.types import Array, Table
-from sdsel.tables.reading import is_frame, is_missing, read_as_floats
+from sdsel.tables.reading import (
+    distinct_cells,
+    is_frame,
+    is_missing,
+    read_as_floats,
+    to_floats,
+)
 
 #: The cells hashed at a time, few enough to stay in cache.
 _BLOCK_CELLS = 2**15
+#: Remainders by this are exact as floats, and equal for no two ids that are near.
+_PRIME = 2**53 - 111
 
 
 def as_comparable(X: Table) -> Table:
@@ -31,7 +40,22 @@ def as_comparable(X: Table) -> Table:
             X = np.fromiter(X, object)[:, None]
         if X.dtype.kind in "biuf":
             return X
-    return read_as_floats([X], _number_cells)
+    return keep_apart(read_as_floats([X], _number_cells), X)
+
+
+def keep_apart(values: Array, *tables: Table) -> Array:
+    """Mend the floats of tables where they merged vast integers. Only for comparing."""
+    X = tables[0]
+    if values.dtype.kind != "f" or not (is_frame(X) or X.dtype.kind in "iuO"):
+        return values
+    extents = np.fmax(np.fmax.reduce(values), -np.fmin.reduce(values))
+    if len(vast := np.flatnonzero(extents >= _PRIME)):
+        values = values.astype(np.float64)
+    for j in vast.tolist():
+        cells, positions = distinct_cells(tables, j)
+        cells = [int(c) % _PRIME if isinstance(c, Integral) else c for c in cells]
+        values[:, j] = np.array(to_floats(cells))[positions]
+    return values
 
 
 def cell_bits(values: Array) -> Array:
