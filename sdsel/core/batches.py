@@ -59,7 +59,8 @@ class Batch:
         table = self.table()
         members, counts = np.unique(table[table >= 0], return_counts=True)
         parent = members[counts == len(table)]
-        return Changes(parent, without(table, parent), table[:, :0])
+        added = _pad_last(np.where(np.isin(table, parent), -1, table))
+        return Changes(parent, added, table[:, :0])
 
 
 class Additions(Batch):
@@ -98,11 +99,6 @@ class Removals(Batch):
 
     def changes(self) -> Changes:
         return Changes(self.base, self.items[:, None][:, :0], self.items[:, None])
-
-    def positions(self) -> Array:
-        """Return where each removed feature stands in `base`."""
-        order = np.argsort(self.base)
-        return order[np.searchsorted(self.base, self.items, sorter=order)]
 
 
 class GroupAdditions(Batch):
@@ -184,11 +180,6 @@ class Subsets(Batch):
         return self.items
 
 
-def without(table: Array, members: Array) -> Array:
-    """Take some members out of every row of a padded table."""
-    return _pad_last(np.where(np.isin(table, members), -1, table))
-
-
 def _pad_last(table: Array) -> Array:
     """Move each row's -1s behind its members, and drop the columns of only -1."""
     real = table >= 0
@@ -207,3 +198,4 @@ def as_masks(table: Array, n_features: int) -> Array:
 
 
 KINDS = {kind.__name__: kind for kind in (Additions, Removals, Prefixes, Subsets)}
+ADDITIONS, REMOVALS = (Additions, GroupAdditions), (Removals, GroupRemovals)

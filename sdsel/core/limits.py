@@ -37,6 +37,6 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
     return np.ndarray(shape, dtype, room, -address % _CACHE_LINE)
 
 
-def record(**fields: Any) -> np.dtype[np.void]:
+def record_type(**fields: Any) -> np.dtype[np.void]:
     """Define a structure whose fields a kernel reads and writes by name."""
     return np.dtype(list(fields.items()), align=True)

@@ -11,3 +11,7 @@ Table: TypeAlias = Any
 #: A scikit-learn estimator. scikit-learn ships no types.
 Estimator: TypeAlias = Any
 Seed: TypeAlias = int | np.random.RandomState | None
+#: A kernel's index. Unsigned ones spare numba a test for negative values.
+Index: TypeAlias = Any
+#: An element of a structured array, which a kernel reaches through one pointer.
+Record: TypeAlias = Any

@@ -154,7 +154,10 @@ class Engine:
         self.model, self.outline = model, outline
 
     def prepare(self, split: SplitData) -> object:
-        """Build the model of one split. Several threads may call this at once."""
+        """Build the model of one split, or raise ``Unsupported`` to have it refitted.
+
+        Several threads may call this at once.
+        """
         raise NotImplementedError
 
 

@@ -46,9 +46,7 @@ class Selector(SelectorMixin, Transformer):
         if not is_frame(kept) or isinstance(kept, wanted := self._output_type()):
             return kept
         if plain_columns(kept).all():
-            cells = frame_cells(kept)
-            if wanted is np.ndarray or cells.dtype != object:
-                return cells
+            return frame_cells(kept)
         if wanted is np.ndarray:
             return kept
         frame = nw.from_native(kept, eager_only=True)

@@ -250,9 +250,8 @@ def test_only_the_subsets_with_a_doubtful_column_are_refitted(column):
 
 def test_weights_that_leave_nothing_to_train_on_are_left_to_a_refit():
     tree = DecisionTreeClassifier(class_weight={0: 0, 1: 0})
-    model = prepare(tree, make_split(0, 30, 2))
-    status = model.predict(Additions(NOTHING, np.arange(2)), Scheduler()).status
-    assert (status == Status.REFIT).all()
+    with pytest.raises(Unsupported, match="no weight"):
+        prepare(tree, make_split(0, 30, 2))
 
 
 FORESTS = [

@@ -289,7 +289,8 @@ def test_an_intercept_that_libsvm_leaves_to_rounding_is_refitted():
 
 @pytest.mark.parametrize("class_weight", [{0: 0}, {0: -1}, {0: 1, 7: 1}])
 def test_a_class_without_weight_is_refitted(class_weight):
-    assert statuses(SVC(class_weight=class_weight), make_split()) == [Status.REFIT] * 2
+    with pytest.raises(Unsupported, match="weight"):
+        model_of(SVC(class_weight=class_weight), make_split())
 
 
 @pytest.mark.parametrize(

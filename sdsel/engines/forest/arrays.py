@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.limits import aligned, count_blocks, record
+from sdsel.core.limits import aligned, count_blocks, record_type
 from sdsel.core.types import Array
 
 #: The lanes of a vector. A list that vectors pass over has this much room behind it.
@@ -82,7 +82,7 @@ class Forests(NamedTuple):
 
 
 #: A node has `Workspace.rows` from `start` on, and `Workspace.members[first:last]`.
-NODE = record(
+NODE = record_type(
     start=np.int64,
     n_train=np.int64,
     n_rows=np.int64,
@@ -99,7 +99,7 @@ NODE = record(
     keep_rows=np.bool_,
 )
 #: A column's best split at the node numbered `visit`. Values from `cut` up go right.
-SPLIT = record(
+SPLIT = record_type(
     visit=np.int64,
     loss=np.float64,
     cut=np.float32,
@@ -108,7 +108,7 @@ SPLIT = record(
     n_members=np.int64,
 )
 #: One of the sums that judge a split: ``Workspace.amounts[kind, start:stop]``.
-SUM = record(
+SUM = record_type(
     kind=np.int64,
     start=np.int64,
     stop=np.int64,
@@ -116,7 +116,7 @@ SUM = record(
     total=np.float64,
 )
 #: Where the kernel stands, so that it can pause and resume.
-STATE = record(
+STATE = record_type(
     n_started=np.int64,
     n_nodes=np.int64,
     n_small=np.int64,

@@ -15,14 +15,7 @@ from typing import Any
 import numpy as np
 
 from sdsel.core.types import Array
-from sdsel.engines.forest.arrays import (
-    LANES,
-    RESIDUAL,
-    WEIGHT,
-    WIDTH,
-    Rules,
-    Workspace,
-)
+from sdsel.engines.forest.arrays import LANES, RESIDUAL, WEIGHT, WIDTH, Rules, Workspace
 from sdsel.engines.forest.criteria import Side, add_class, add_residuals, split_loss
 from sdsel.engines.forest.sums import Summary, lanes_below
 from sdsel.kernels.compiled import inlined

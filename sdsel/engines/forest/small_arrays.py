@@ -8,21 +8,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.limits import aligned, record
-from sdsel.core.types import Array
+from sdsel.core.limits import aligned, record_type
+from sdsel.core.types import Array, Record
 from sdsel.engines.forest.arrays import WIDTH, Table
 from sdsel.engines.forest.packing import MOST_WEIGHT
 
 #: The queue is worked off when it has this many entries, which fit the fastest cache.
 QUEUE_LENGTH = 8192
 
-#: The rows of `NodeLanes.fields` that describe the nodes. A key takes two.
-START, SIZE, MEMBER, NODE_KEY, CUT_KEY = 0, 1, 2, 3, 5
-#: The rows that describe their splits.
-COLUMN, MISSING, N_LEFT, TALLY, RIGHT_TALLY = range(7, 12)
-
+_WHOLE, _REAL = (np.int32, WIDTH), (np.float32, WIDTH)
+#: The nodes in hand, and then their splits. Each field is a vector.
+_HELD = record_type(
+    start=_WHOLE,
+    size=_WHOLE,
+    member=_WHOLE,
+    #: The halves of the keys that draw the columns, and the cuts of extra trees.
+    key=(np.int32, (2, WIDTH)),
+    cut_key=(np.int32, (2, WIDTH)),
+    column=_WHOLE,
+    missing=_WHOLE,
+    n_left=_WHOLE,
+    tally=_WHOLE,
+    right_tally=_WHOLE,
+    #: The cut, and the highest value below it.
+    cut=_REAL,
+    below=_REAL,
+)
 #: A small node of one subset. Its entries are its training rows, then the others.
-SMALL_NODE = record(
+SMALL_NODE = record_type(
     key=np.uint64,
     member=np.uint32,
     depth=np.uint32,
@@ -46,9 +59,7 @@ class Queue(NamedTuple):
 class NodeLanes(NamedTuple):
     """The small nodes in hand. The last axis of each array is the lane."""
 
-    fields: Array
-    #: Each split's cut, and the highest value below it.
-    cuts: Array
+    held: Record
     rows: Array
     tallies: Array
     residuals: Array
@@ -74,8 +85,7 @@ def make_lanes(table: Table, width: int) -> NodeLanes:
     """Allocate for subsets of up to `width` columns."""
     shape = (MOST_WEIGHT, WIDTH)
     return NodeLanes(
-        fields=aligned((RIGHT_TALLY + 1, WIDTH), np.int32),
-        cuts=aligned((2, WIDTH)),
+        held=aligned((1,), _HELD)[0],
         rows=aligned(shape, np.int32),
         tallies=aligned(shape, np.int32),
         residuals=aligned(shape, table.weights.dtype),

@@ -4,32 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Record
 from sdsel.engines.forest import packing
-from sdsel.engines.forest.arrays import (
-    WIDTH,
-    Forests,
-    Rules,
-    Table,
-    Workspace,
-)
+from sdsel.engines.forest.arrays import WIDTH, Forests, Rules, Table, Workspace
 from sdsel.engines.forest.draws import CUTS, derive, halves
 from sdsel.engines.forest.partition import goes_left, make_threshold
-from sdsel.engines.forest.small_arrays import (
-    COLUMN,
-    CUT_KEY,
-    MEMBER,
-    MISSING,
-    N_LEFT,
-    NODE_KEY,
-    QUEUE_LENGTH,
-    RIGHT_TALLY,
-    SIZE,
-    START,
-    TALLY,
-    NodeLanes,
-    Queue,
-)
+from sdsel.engines.forest.small_arrays import QUEUE_LENGTH, NodeLanes, Queue
 from sdsel.engines.forest.small_splitter import choose_splits
 from sdsel.engines.forest.sums import lanes_below
 from sdsel.engines.forest.votes import add_vote
@@ -101,12 +81,12 @@ def work_off(
         n_children, ends = 0, (0, len(divided) // 2)
         for first in range(0, n_nodes, WIDTH):
             chosen = queue.order[first : min(first + WIDTH, n_nodes)]
-            _describe(nodes, chosen, rules, lanes.fields)
+            _describe(nodes, chosen, rules, lanes.held)
             choose_splits(table, rules, forests, lanes, entries, state.sample_weight)
             for lane in range(len(chosen)):
                 node = nodes[chosen[lane]]
-                if lanes.fields[COLUMN, lane] < 0:
-                    tally = np.int64(lanes.fields[TALLY, lane])
+                if lanes.held.column[lane] < 0:
+                    tally = np.int64(lanes.held.tally[lane])
                     _vote(table, rules, votes, node, entries, tally)
                     continue
                 starts = ends
@@ -116,7 +96,7 @@ def work_off(
                 for side in range(2):
                     child = children[np.uint64(n_children)]
                     child.start, child.n_rows = starts[side], ends[side] - starts[side]
-                    tally = _make_child(node, child, lanes.fields, lane, side)
+                    tally = _make_child(node, child, lanes.held, lane, side)
                     if child.n_rows > child.n_train:
                         if _is_leaf(rules, child, tally):
                             _vote(table, rules, votes, child, divided, tally)
@@ -144,16 +124,16 @@ def _sort_by_size(nodes: Array, queue: Queue) -> None:
 
 
 @inlined
-def _describe(nodes: Array, chosen: Array, rules: Rules, fields: Array) -> None:
+def _describe(nodes: Array, chosen: Array, rules: Rules, held: Record) -> None:
     """Put the chosen nodes in the lanes, and the last again in any that are left."""
     for lane in range(WIDTH):
         node = nodes[chosen[min(lane, len(chosen) - 1)]]
-        fields[START, lane], fields[SIZE, lane] = node.start, node.n_train
-        fields[MEMBER, lane] = node.member
-        fields[NODE_KEY, lane], fields[NODE_KEY + 1, lane] = halves(node.key)
+        held.start[lane], held.size[lane] = node.start, node.n_train
+        held.member[lane] = node.member
+        held.key[0, lane], held.key[1, lane] = halves(node.key)
         if rules.random_cuts:
             factor, offset = halves(derive(node.key, CUTS))
-            fields[CUT_KEY, lane], fields[CUT_KEY + 1, lane] = factor, offset
+            held.cut_key[0, lane], held.cut_key[1, lane] = factor, offset
 
 
 @inlined
@@ -168,11 +148,11 @@ def _divide(
     starts: tuple[int, int],
 ) -> tuple[int, int]:
     """Copy a node's entries to the starts of its two children. Return their ends."""
-    values = columns[np.uint32(lanes.fields[COLUMN, lane])]
-    larger_is_left = 2 * lanes.fields[N_LEFT, lane] > node.n_train
-    cut, below = lanes.cuts[0, lane], lanes.cuts[1, lane]
+    values = columns[np.uint32(lanes.held.column[lane])]
+    larger_is_left = 2 * lanes.held.n_left[lane] > node.n_train
+    cut, below = lanes.held.cut[lane], lanes.held.below[lane]
     threshold = make_threshold(
-        rules, below, cut, np.int64(lanes.fields[MISSING, lane]), larger_is_left
+        rules, below, cut, np.int64(lanes.held.missing[lane]), larger_is_left
     )
     left, right = starts
     for block in range(0, node.n_rows, WIDTH):
@@ -187,13 +167,13 @@ def _divide(
 
 
 @inlined
-def _make_child(node: Any, child: Any, fields: Array, lane: int, side: int) -> Any:
+def _make_child(node: Any, child: Any, held: Record, lane: int, side: int) -> Any:
     """Describe the left (0) or right (1) child, and return its tally."""
-    n_left, right_tally = fields[N_LEFT, lane], fields[RIGHT_TALLY, lane]
+    n_left, right_tally = held.n_left[lane], held.right_tally[lane]
     child.member, child.depth = node.member, node.depth + 1
     child.n_train = node.n_train - n_left if side else n_left
     child.key = derive(node.key, side == 0)
-    return np.int64(right_tally if side else fields[TALLY, lane] - right_tally)
+    return np.int64(right_tally if side else held.tally[lane] - right_tally)
 
 
 @inlined

@@ -23,19 +23,7 @@ from sdsel.engines.forest.arrays import (
 )
 from sdsel.engines.forest.criteria import Side, add_class, add_residuals, split_loss
 from sdsel.engines.forest.draws import EXHAUSTED, draw_cuts, prioritise
-from sdsel.engines.forest.small_arrays import (
-    COLUMN,
-    CUT_KEY,
-    MEMBER,
-    MISSING,
-    N_LEFT,
-    NODE_KEY,
-    RIGHT_TALLY,
-    SIZE,
-    START,
-    TALLY,
-    NodeLanes,
-)
+from sdsel.engines.forest.small_arrays import NodeLanes
 from sdsel.kernels.compiled import inlined
 from sdsel.kernels.instructions import gather
 from sdsel.kernels.vectors import (
@@ -69,11 +57,6 @@ class _Cut(NamedTuple):
 
 
 @inlined
-def _field(fields: Array, index: int) -> Vector:
-    return load(fields, (index,), WIDTH)
-
-
-@inlined
 def choose_splits(
     table: Table,
     rules: Rules,
@@ -82,13 +65,13 @@ def choose_splits(
     entries: Array,
     sample_weight: float,
 ) -> None:
-    """Write the splits of the nodes in `lanes.fields`. A leaf gets column -1."""
+    """Write the splits of the nodes in `lanes.held`. A leaf gets column -1."""
     totals = _read_rows(table.targets, rules, lanes, entries)
     weight, impurity = _measure(rules, totals)
     least_weight = rules.min_weight_fraction_leaf * sample_weight
     tie = impurity * rules.rounding
     width = _prioritise_columns(rules, forests.columns, lanes)
-    n_wanted = gather(forests.max_features, _field(lanes.fields, MEMBER))
+    n_wanted = gather(forests.max_features, load(lanes.held.member, (), WIDTH))
 
     priority = column = missing = n_left = spread(np.int32(-1), WIDTH)
     best = _Cut(impurity + np.inf, spread(np.float32(0), WIDTH), priority)
@@ -127,13 +110,13 @@ def choose_splits(
 
     least_gain = (rules.min_impurity_decrease - EPSILON) * sample_weight - tie
     column = where(least_gain <= impurity - best.loss, column, -1)
-    store(lanes.fields, (COLUMN,), column)
-    store(lanes.fields, (MISSING,), missing)
-    store(lanes.fields, (TALLY,), packing.without_count(rules, totals.tally))
-    store(lanes.fields, (RIGHT_TALLY,), packing.without_count(rules, best.right_tally))
-    store(lanes.fields, (N_LEFT,), n_left)
-    store(lanes.cuts, (0,), best.value)
-    store(lanes.cuts, (1,), below)
+    store(lanes.held.column, (), column)
+    store(lanes.held.missing, (), missing)
+    store(lanes.held.tally, (), packing.without_count(rules, totals.tally))
+    store(lanes.held.right_tally, (), packing.without_count(rules, best.right_tally))
+    store(lanes.held.n_left, (), n_left)
+    store(lanes.held.cut, (), best.value)
+    store(lanes.held.below, (), below)
 
 
 @inlined
@@ -146,7 +129,8 @@ def _draw(
     side: Vector,
 ) -> tuple[Vector, Vector]:
     """Draw the cuts of extra trees, and the side for any missing values."""
-    noise = priority * _field(lanes.fields, CUT_KEY) + _field(lanes.fields, CUT_KEY + 1)
+    key = lanes.held.cut_key
+    noise = priority * load(key, (0,), WIDTH) + load(key, (1,), WIDTH)
     if bits(side == RIGHT):
         side = where((side == RIGHT) & ((noise & 128) == 0), LEFT, side)
         high = _move_missing(lanes.values, n_positions, side == LEFT)
@@ -167,7 +151,7 @@ def _read_rows(
     targets: Array, rules: Rules, lanes: NodeLanes, entries: Array
 ) -> _Totals:
     """Lay the nodes' rows side by side. A shorter node repeats its last, weightless."""
-    start, size = _field(lanes.fields, START), _field(lanes.fields, SIZE)
+    start, size = load(lanes.held.start, (), WIDTH), load(lanes.held.size, (), WIDTH)
     n_positions, tally = np.int64(greatest(size)), size * 0
     count = packing.make_tally(packing.COUNT, int(rules.min_samples_leaf > 1))
     for position in range(n_positions):
@@ -216,9 +200,10 @@ def _measure(rules: Rules, totals: _Totals) -> tuple[Vector, Vector]:
 @inlined
 def _prioritise_columns(rules: Rules, columns: Array, lanes: NodeLanes) -> int:
     """Note the priority of each column of each node's subset. Count the columns."""
-    factor, offset = _field(lanes.fields, NODE_KEY), _field(lanes.fields, NODE_KEY + 1)
+    key = lanes.held.key
+    factor, offset = load(key, (0,), WIDTH), load(key, (1,), WIDTH)
     for index in range(len(columns)):
-        keys = gather(columns[index], _field(lanes.fields, MEMBER))
+        keys = gather(columns[index], load(lanes.held.member, (), WIDTH))
         priorities = prioritise(keys, factor, offset, rules.column_mask)
         store(lanes.priorities, (index,), priorities)
     return len(columns)
@@ -264,7 +249,7 @@ def _look_left(
     lanes: NodeLanes, n_positions: int, cut: Vector
 ) -> tuple[Vector, Vector]:
     """Count the rows below a cut, and find their highest value."""
-    size = _field(lanes.fields, SIZE)
+    size = load(lanes.held.size, (), WIDTH)
     count, highest = size * 0, spread(np.float32(-np.inf), WIDTH)
     for position in range(n_positions):
         value = load(lanes.values, (position,), WIDTH)

@@ -5,6 +5,7 @@ import numpy as np
 from sdsel.core.batches import Batch
 from sdsel.core.limits import blocks, count_blocks
 from sdsel.core.scheduler import WORTH_A_THREAD, Scheduler
+from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Predictions, SplitData, Status
 from sdsel.engines.forest.arrays import Forests, make_workspace, padded
@@ -30,9 +31,9 @@ class ForestModel:
         self._max_features, self._classifies = model.max_features, classes is not None
         self._shape = len(split.validation), 1 if classes is None else len(classes)
         weights, n_columns = weigh_rows(model, split, classes), split.table.shape[1]
-        self._usable = _is_ordinary(weights, split.y)
-        if not self._usable:
-            return
+        positive = weights.min() >= 0 and 0 < weights.sum() < np.inf
+        if not (positive and np.abs(split.y).max() < 1e100):
+            raise Unsupported("a split has no weight to train on, or could overflow")
         rules = make_rules(model, seed, weights, n_columns)
         self._split = RankedSplit(split, weights, rules)
         random = np.random.default_rng(seed).integers(2**31, size=n_columns)
@@ -54,8 +55,6 @@ class ForestModel:
     ) -> Predictions:
         """Average the trees' predictions, as (subset, row, class)."""
         votes = np.zeros((len(batch), *self._shape))
-        if not self._usable:
-            return Predictions(votes, np.full(len(batch), Status.REFIT, dtype=np.int8))
         status = self._split.rank(batch.changes(), scheduler.quiet())
         n_trees, sizes = self._split.rules.n_trees, batch.sizes()
         n_drawn = int(count_features(self._max_features, sizes).sum())
@@ -104,12 +103,6 @@ class ForestModel:
         keys = np.full((*n_subsets, padded(width)), -1, dtype=np.int32)
         keys[..., :width] = self._keys[columns]
         return keys
-
-
-def _is_ordinary(weights: Array, targets: Array) -> bool:
-    """Tell whether there are weights to train on, and no sum can overflow."""
-    positive = weights.min() >= 0 and 0 < weights.sum() < np.inf
-    return bool(positive and np.abs(targets).max() < 1e100)
 
 
 def _divide(subsets: Array, seconds: float, scheduler: Scheduler) -> list[Array]:

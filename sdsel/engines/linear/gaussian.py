@@ -1,6 +1,6 @@
 """The engine of classifiers that model each class as a Gaussian."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.discriminant_analysis import (
@@ -13,13 +13,7 @@ from sklearn.neighbors import NearestCentroid
 from sdsel.core.batches import Batch
 from sdsel.core.linalg import centre, sums_of_squares
 from sdsel.core.scheduler import Scheduler
-from sdsel.core.supported import (
-    SupportedParameters,
-    Unsupported,
-    between,
-    flag,
-    one_of,
-)
+from sdsel.core.supported import Unsupported, between, flag, one_of
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
 from sdsel.engines.linear.arrays import Condition, Model
@@ -156,7 +150,7 @@ class GaussianEngine(Engine):
 
     name = "gaussian"
     takes_weights = True
-    supported: ClassVar[SupportedParameters] = {
+    supported = {  # noqa: RUF012
         LinearDiscriminantAnalysis: {**_DISCRIMINANT, "n_components": one_of(None)},
         QuadraticDiscriminantAnalysis: {**_DISCRIMINANT, "reg_param": between(0, 1)},
         GaussianNB: {"priors": _priors, "var_smoothing": between(0)},

@@ -1,7 +1,6 @@
 """The engine of linear models that minimise a sum of squares."""
 
 from threading import Lock
-from typing import ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,14 +10,7 @@ from sdsel.core.batches import NOTHING, Batch
 from sdsel.core.limits import blocks
 from sdsel.core.linalg import Mean, centre_in_place, sums_of_squares
 from sdsel.core.scheduler import Scheduler
-from sdsel.core.supported import (
-    SupportedParameters,
-    Unsupported,
-    anything,
-    between,
-    flag,
-    one_of,
-)
+from sdsel.core.supported import Unsupported, anything, between, flag, one_of
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import Engine, Outline, Predictions, SplitData, Status
 from sdsel.engines.linear.arrays import WORK_CELLS, Condition, Model, in_chunks
@@ -227,7 +219,7 @@ class LeastSquaresEngine(Engine):
 
     name = "least_squares"
     takes_weights = True
-    supported: ClassVar[SupportedParameters] = {
+    supported = {  # noqa: RUF012
         LinearRegression: {**_LINEAR, "n_jobs": anything},
         Ridge: _RIDGE,
         RidgeClassifier: {**_RIDGE, "class_weight": one_of(None, "balanced")},

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sdsel.core.batches import NOTHING, Batch, GroupRemovals, Removals, Subsets
+from sdsel.core.batches import NOTHING, REMOVALS, Batch, Subsets
 from sdsel.core.limits import blocks
 from sdsel.core.linalg import Mean
 from sdsel.core.scheduler import Scheduler
@@ -129,7 +129,7 @@ class LinearModel:
         shape = n_outputs, len(self.chunks) * WIDTH
         request = Request(response, shape, scheduler, self.chunks, n_rows)
         values, status = self.answer(batch, request)
-        if self.n_classes and response != LABELS and _is_removal(batch):
+        if self.n_classes and response != LABELS and isinstance(batch, REMOVALS):
             from sdsel.engines.linear.equal_rows import tie_equal_rows
 
             tie_equal_rows(values, self._hashes, batch.base, batch.changes().removed)
@@ -167,7 +167,7 @@ class LinearModel:
         """Answer a request for a batch that fits in memory."""
         table = batch.table()
         ridges, n_grams = self.ridges(table), self.count_grams(table.shape[1])
-        if not _is_removal(batch):
+        if not isinstance(batch, REMOVALS):
             model = self.holding(table[:, :-1])
             values, condition = solve(model, table, ridges, n_grams, request)
             return Predictions(values, self.status(batch, table, condition))
@@ -188,7 +188,7 @@ class LinearModel:
         They do just if the covariance less `floor` factorises. The others get the
         failing pivot as a share of its variance.
         """
-        if not _is_removal(batch):
+        if not isinstance(batch, REMOVALS):
             return find_breakdowns(self.holding(table[:, :-1]), table, -floor)
         model = self.holding(batch.base)
         # Removing a column never lowers the least eigenvalue.
@@ -242,11 +242,6 @@ def require_two_classes(outline: Outline) -> None:
 def is_narrow(n_columns: int, n_rows: int) -> bool:
     """Tell whether all cross-products fit in a few copies of the rows."""
     return n_columns <= max(4 * n_rows, 512)
-
-
-def _is_removal(batch: Batch) -> bool:
-    """Tell whether a batch's subsets all lie within its base."""
-    return isinstance(batch, Removals | GroupRemovals)
 
 
 def over_subsets(

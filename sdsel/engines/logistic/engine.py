@@ -1,14 +1,13 @@
 """Which logistic regressions are reproduced, and the objective that they minimise."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_class_weight
 
 from sdsel.core.supported import (
-    SupportedParameters,
     Unsupported,
     anything,
     between,
@@ -33,7 +32,7 @@ class LogisticEngine(Engine):
     """Finds the optimum of ``LogisticRegression``, from that of a nearby subset."""
 
     name = "logistic"
-    supported: ClassVar[SupportedParameters] = {
+    supported = {  # noqa: RUF012
         LogisticRegression: {
             "alpha": between(0, 1e100),
             "C": either(_UNSET, between(1e-100, math.inf)),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.limits import MEMORY_BUDGET, aligned, count_blocks, record
+from sdsel.core.limits import MEMORY_BUDGET, aligned, count_blocks, record_type
 from sdsel.core.types import Array
 from sdsel.engines.logistic.design import TILE, Design
 from sdsel.engines.logistic.inverse import WIDTH, Inverse
@@ -25,7 +25,7 @@ _LONGEST_HESSIAN = 0.6
 _OPERATION = 1.5e-9
 
 #: All that a kernel needs to go on after a pause. `solver.py` draws the course.
-_PROGRESS = record(
+_PROGRESS = record_type(
     # The candidate in hand, as `start.py` finds it: whether some column's penalty is
     # weak, whether none has any, and how far a unit of decrement can move a score.
     candidate=np.intp,

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Index, Record
 from sdsel.engines.neighbors import voting
 from sdsel.engines.neighbors.exact import ADD
 from sdsel.engines.neighbors.kd_tree import LEAF, Tree
 from sdsel.engines.neighbors.lanes import Lanes
-from sdsel.engines.neighbors.points import Index, Record, term
+from sdsel.engines.neighbors.points import term
 from sdsel.engines.neighbors.voting import TIE, VOTER, Poll, Votes
 from sdsel.kernels.compiled import inlined, kernel
 

@@ -2,7 +2,7 @@
 
 import threading
 from operator import is_
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -11,7 +11,6 @@ from sdsel.core.types import Estimator
 from sdsel.engines.engine import Engine, Outline, SplitData
 
 if TYPE_CHECKING:
-    from sdsel.core.supported import SupportedParameters
     from sdsel.engines.neighbors.one_hot import Merged
 
 
@@ -19,7 +18,7 @@ class NeighborsEngine(Engine):
     """Predicts by k-NN in many subsets, with one pass over the rows."""
 
     name = "neighbors"
-    supported: ClassVar["SupportedParameters"] = {
+    supported = {  # noqa: RUF012
         KNeighborsClassifier: {
             "n_neighbors": count,
             "weights": one_of("uniform"),

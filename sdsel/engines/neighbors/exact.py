@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from sdsel.core.types import Array
-from sdsel.engines.neighbors.points import Index, Points, term
+from sdsel.core.limits import record_type
+from sdsel.core.types import Array, Index
+from sdsel.engines.neighbors.points import Points, term
 from sdsel.kernels.compiled import inlined
 
 #: How a lane's subset comes from some columns and an *item*: by adding that column,
@@ -14,9 +15,7 @@ ADD, REMOVE, PREFIX = range(3)
 Lane = tuple[Array, int, Index, Index, int]
 
 #: A row's sum and largest term in the first `done` columns, kept for the next lane.
-SUM = np.dtype(
-    [("row", "u8"), ("key", "i8"), ("done", "i8"), ("total", "f8"), ("largest", "f8")]
-)
+SUM = record_type(row="u8", key="i8", done="i8", total="f8", largest="f8")
 N_SUMS = 512
 
 

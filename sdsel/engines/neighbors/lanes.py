@@ -5,19 +5,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sdsel.core.limits import count_blocks
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Index, Record
 from sdsel.engines.neighbors.exact import ADD, PREFIX, REMOVE
 from sdsel.engines.neighbors.kd_tree import Tree
 from sdsel.engines.neighbors.near_rows import RUN, NearRows, offer, start_list
-from sdsel.engines.neighbors.points import (
-    WIDTH,
-    ZERO,
-    Index,
-    Points,
-    Record,
-    term,
-    value32,
-)
+from sdsel.engines.neighbors.points import WIDTH, ZERO, Points, term, value32
 from sdsel.engines.neighbors.pruning import BUFFER_ROWS
 from sdsel.kernels import vectors
 from sdsel.kernels.compiled import inlined

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sdsel.core.limits import aligned
+from sdsel.core.limits import aligned, record_type
 from sdsel.core.types import Array
 from sdsel.engines.neighbors.points import FAR, WIDTH
 from sdsel.kernels.compiled import inlined
@@ -37,18 +37,16 @@ _UNCLIPPED = np.float32(2.0**70)
 RUN = 4
 Run = tuple[Vector, Vector, Vector, Vector]
 
-_STATE = np.dtype(
-    [
-        ("limits", "f4", WIDTH),
-        ("margins", "f4", WIDTH),
-        # Each lane's winning class or -1, and its voters from duplicate leaves.
-        ("winners", "i4", WIDTH),
-        ("n_duplicates", "i4", WIDTH),
-        ("n_listed", "u8"),
-        ("n_within", "u8"),
-        ("factor", "f4"),
-        ("padding", "f4", 11),
-    ]
+_STATE = record_type(
+    limits=("f4", WIDTH),
+    margins=("f4", WIDTH),
+    # Each lane's winning class or -1, and its voters from duplicate leaves.
+    winners=("i4", WIDTH),
+    n_duplicates=("i4", WIDTH),
+    n_listed="u8",
+    n_within="u8",
+    factor="f4",
+    padding=("f4", 11),
 )
 
 

@@ -1,11 +1,11 @@
 """The rows in float64, which decides, and in float32, which only rules rows out."""
 
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from sdsel.core.limits import aligned, count_blocks
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Index
 from sdsel.kernels.compiled import inlined, kernel
 
 #: The float32 values in a vector.
@@ -20,10 +20,6 @@ _LARGEST_EXPONENT, _OUTLIER_EXPONENT, CLIP = 24, 50, 2.0**52
 #: confuses no two rows. A lower clip then lets those rows set limits for each other.
 _SAFE_CLIP = 2.0**40
 
-#: A kernel's index. Unsigned ones spare numba a test for negative values.
-Index: TypeAlias = Any
-#: An element of a structured array, which a kernel reaches through one pointer.
-Record: TypeAlias = Any
 _Real = TypeVar("_Real", float, np.float32)
 
 

@@ -8,10 +8,11 @@ of any lane, can be skipped. The other rows wait in a buffer for the lanes.
 
 import numpy as np
 
-from sdsel.core.types import Array
+from sdsel.core.limits import record_type
+from sdsel.core.types import Array, Index, Record
 from sdsel.engines.neighbors.kd_tree import BRANCH, LEAF, Tree
 from sdsel.engines.neighbors.near_rows import RUN
-from sdsel.engines.neighbors.points import FAR, POSITIONS, ZERO, Index, Record
+from sdsel.engines.neighbors.points import FAR, POSITIONS, ZERO
 from sdsel.kernels import vectors
 from sdsel.kernels.compiled import inlined
 from sdsel.kernels.vectors import Vector, bits, load, spread, store, where
@@ -19,14 +20,12 @@ from sdsel.kernels.vectors import Vector, bits, load, spread, store, where
 BUFFER_ROWS, _KEYS_AT_ONCE = 256, 32
 #: The shared distances and largest terms of a leaf's rows. Then the same for the
 #: waiting rows, in the order in which they came, and nearest first.
-BUFFER = np.dtype(
-    [
-        ("leaf", "f4", (2, LEAF)),
-        ("keys", "i4", (2, BUFFER_ROWS)),
-        ("rows", "u4", (2, BUFFER_ROWS + RUN)),
-        ("shared", "f4", (2, BUFFER_ROWS + RUN)),
-        ("largest", "f4", (2, BUFFER_ROWS + RUN)),
-    ]
+BUFFER = record_type(
+    leaf=("f4", (2, LEAF)),
+    keys=("i4", (2, BUFFER_ROWS)),
+    rows=("u4", (2, BUFFER_ROWS + RUN)),
+    shared=("f4", (2, BUFFER_ROWS + RUN)),
+    largest=("f4", (2, BUFFER_ROWS + RUN)),
 )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sdsel.core.limits import aligned, count_blocks
 from sdsel.core.scheduler import Scheduler
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Index, Record
 from sdsel.engines.neighbors import duplicates, exact, pruning, voting
 from sdsel.engines.neighbors.exact import ADD, PREFIX, REMOVE
 from sdsel.engines.neighbors.kd_tree import BRANCH, LEAF, Tree
@@ -18,7 +18,7 @@ from sdsel.engines.neighbors.lanes import (
     sum_prefixes,
 )
 from sdsel.engines.neighbors.near_rows import NearRows
-from sdsel.engines.neighbors.points import FAR, POSITIONS, WIDTH, ZERO, Index, Record
+from sdsel.engines.neighbors.points import FAR, POSITIONS, WIDTH, ZERO
 from sdsel.engines.neighbors.voting import VOTER, Poll, Votes
 from sdsel.kernels.compiled import inlined, kernel
 from sdsel.kernels.vectors import bits, load, lowest_bit, spread

@@ -4,10 +4,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sdsel.core.types import Array
+from sdsel.core.limits import record_type
+from sdsel.core.types import Array, Index, Record
 from sdsel.engines.neighbors.exact import N_SUMS, SUM, Lane, distance
 from sdsel.engines.neighbors.near_rows import NearRows
-from sdsel.engines.neighbors.points import WIDTH, Index, Points, Record
+from sdsel.engines.neighbors.points import WIDTH, Points
 from sdsel.kernels.compiled import inlined
 from sdsel.kernels.vectors import (
     Vector,
@@ -23,9 +24,9 @@ from sdsel.kernels.vectors import (
 #: Distances that differ by at most this share are equal.
 TIE = 1e-10
 #: Some rows of one class at one distance, or in a duplicate leaf at one value.
-VOTER = np.dtype([("value", "f8"), ("label", "u4"), ("weight", "i4")])
+VOTER = record_type(value="f8", label="u4", weight="i4")
 #: A query's row in `Points.queries`, its place in the split, and its class.
-QUERY = np.dtype([("row", "u8"), ("place", "u4"), ("truth", "i4")])
+QUERY = record_type(row="u8", place="u4", truth="i4")
 _NO_CLASS = np.int32(2**31 - 1)
 
 

@@ -8,10 +8,11 @@ its signed bound, as in scikit-learn's ``dual_coef_``, and they add up to zero. 
 Rows are kept in *blocks* of `WIDTH`, each of which fills a vector.
 """
 
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from sdsel.core.limits import record_type
 from sdsel.core.types import Array
 
 #: Rows in a block, and rows whose kernel values with a block are computed together.
@@ -32,46 +33,38 @@ FALL, RISE, FREE = range(3)
 #: The stages of solving one pair for one subset.
 START, OPTIMISE, PREDICT = range(3)
 
-#: A kernel's index. Unsigned ones spare numba a test for negative values.
-Index: TypeAlias = Any
-#: An element of a structured array, which a kernel reaches through one pointer.
-Record: TypeAlias = Any
-
 #: Where a task is at. Kernels call this record ``at``.
-_PROGRESS = np.dtype(
-    [
-        # How many pairs times subsets are finished, and the stage of the next.
-        ("n_solved", "i8"),
-        ("stage", "i8"),
-        # The pair's classes, and its rows in the first and in both.
-        ("first", "i8"),
-        ("second", "i8"),
-        ("n_first", "i8"),
-        ("n_rows", "i8"),
-        ("n_validation", "i8"),
-        # The blocks that the rows fill, without and with the validation rows.
-        ("n_blocks", "u8"),
-        ("all_blocks", "u8"),
-        # The subset's columns: all, the common ones, and those in `PairRows.distances`.
-        ("n_columns", "u8"),
-        ("n_common", "u8"),
-        ("n_kept", "u8"),
-        # The slots of `PairRows.distances` that are taken.
-        ("n_slots", "i8"),
-        # The subset's kernel, and the size of a typical kernel value.
-        ("linear", "?"),
-        ("gamma", "f8"),
-        ("magnitude", "f8"),
-        # The working set's rows, and whether they are the whole pair, in its order.
-        ("n_members", "i8"),
-        ("whole", "?"),
-        # The steps so far, and the sum of the squared changes of coefficients.
-        ("n_steps", "i8"),
-        ("movement", "f8"),
-        # Roughly the processor cycles since the last pause.
-        ("cycles", "f8"),
-    ],
-    align=True,
+_PROGRESS = record_type(
+    # How many pairs times subsets are finished, and the stage of the next.
+    n_solved="i8",
+    stage="i8",
+    # The pair's classes, and its rows in the first and in both.
+    first="i8",
+    second="i8",
+    n_first="i8",
+    n_rows="i8",
+    n_validation="i8",
+    # The blocks that the rows fill, without and with the validation rows.
+    n_blocks="u8",
+    all_blocks="u8",
+    # The subset's columns: all, the common ones, and those in `PairRows.distances`.
+    n_columns="u8",
+    n_common="u8",
+    n_kept="u8",
+    # The slots of `PairRows.distances` that are taken.
+    n_slots="i8",
+    # The subset's kernel, and the size of a typical kernel value.
+    linear="?",
+    gamma="f8",
+    magnitude="f8",
+    # The working set's rows, and whether they are the whole pair, in its order.
+    n_members="i8",
+    whole="?",
+    # The steps so far, and the sum of the squared changes of coefficients.
+    n_steps="i8",
+    movement="f8",
+    # Roughly the processor cycles since the last pause.
+    cycles="f8",
 )
 
 

@@ -1,20 +1,11 @@
 """The engine of support vector classifiers with an RBF or a linear kernel."""
 
 import math
-from typing import ClassVar
 
 from sklearn.svm import SVC
 
 from sdsel.core.parameters import is_real
-from sdsel.core.supported import (
-    SupportedParameters,
-    Unsupported,
-    anything,
-    between,
-    either,
-    flag,
-    one_of,
-)
+from sdsel.core.supported import Unsupported, anything, between, either, flag, one_of
 from sdsel.core.types import Estimator
 from sdsel.engines.engine import Engine, Outline, SplitData
 from sdsel.engines.svm.workspace import Workspaces
@@ -24,7 +15,7 @@ class SVMEngine(Engine):
     """Solves ``SVC``'s problem for each subset, starting from a related subset's."""
 
     name = "svm"
-    supported: ClassVar[SupportedParameters] = {
+    supported = {  # noqa: RUF012
         SVC: {
             "C": between(1e-30, math.inf),
             "kernel": one_of("rbf", "linear"),

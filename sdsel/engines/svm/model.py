@@ -5,17 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sdsel.core.batches import (
-    Additions,
-    Batch,
-    GroupAdditions,
-    GroupRemovals,
-    Removals,
-)
+from sdsel.core.batches import ADDITIONS, REMOVALS, Batch
 from sdsel.core.limits import MEMORY_BUDGET, blocks
 from sdsel.core.scheduler import Scheduler
 from sdsel.core.types import Array
-from sdsel.engines.engine import Predictions, Status
+from sdsel.engines.engine import Predictions
 from sdsel.engines.svm.arrays import Data, Task
 from sdsel.engines.svm.solver import advance
 from sdsel.engines.svm.workspace import Workspaces
@@ -71,8 +65,8 @@ class SVMModel:
         self, read: Callable[[Task], Array], batch: Batch, scheduler: Scheduler
     ) -> Predictions:
         """Start a step's candidates from their parent, and others from each other."""
-        adds = isinstance(batch, Additions | GroupAdditions)
-        removes = isinstance(batch, Removals | GroupRemovals)
+        adds = isinstance(batch, ADDITIONS)
+        removes = isinstance(batch, REMOVALS)
         parent = self._solve_parent(batch.base, scheduler) if adds or removes else None
 
         def run(part: slice) -> Predictions:
@@ -112,16 +106,3 @@ class SVMModel:
 
     def _zeros(self) -> Array:
         return np.zeros((len(self._classes), self._n_rows))
-
-
-class Refitted:
-    """Stands in for the model of a split that only the estimator itself can fit."""
-
-    def __init__(self, n_validation: int) -> None:
-        self._n_validation = n_validation
-
-    def predict(self, batch: Batch, scheduler: Scheduler) -> Predictions:
-        values = np.zeros((len(batch), self._n_validation), np.intp)
-        return Predictions(values, np.full(len(batch), Status.REFIT, np.int8))
-
-    decision_function = predict

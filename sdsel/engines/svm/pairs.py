@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Index, Record
 from sdsel.engines.svm.arrays import (
     AUTO,
     FALL,
@@ -11,9 +11,7 @@ from sdsel.engines.svm.arrays import (
     WIDTH,
     WORTH_KEEPING,
     Data,
-    Index,
     PairRows,
-    Record,
     Task,
 )
 from sdsel.kernels.compiled import inlined, kernel

@@ -3,10 +3,11 @@
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
+from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array, Estimator
 from sdsel.engines.engine import SplitData
 from sdsel.engines.svm.arrays import AUTO, SCALE, Data
-from sdsel.engines.svm.model import Refitted, SVMModel
+from sdsel.engines.svm.model import SVMModel
 from sdsel.engines.svm.workspace import Workspaces
 
 _MAX_STEPS = 10**8
@@ -16,7 +17,7 @@ _ORDINARY = 1e10
 
 def prepare(
     model: Estimator, labels: Array, split: SplitData, workspaces: Workspaces
-) -> SVMModel | Refitted:
+) -> SVMModel:
     """Build the model of a split. `labels` are what the class codes stand for."""
     classes, codes = np.unique(split.y, return_inverse=True)
     bounds = model.C * _weights(model, labels[classes], codes, split.sample_weight)
@@ -24,7 +25,7 @@ def prepare(
     rows = rows[np.argsort(codes[rows], kind="stable")]
     sizes = np.bincount(codes[rows], minlength=len(classes))
     if not sizes.all():  # libsvm has no sound answer for a class without weight
-        return Refitted(len(split.validation))
+        raise Unsupported("a class has no weight")
 
     # Rows without weight take no part in the fit, but gamma="scale" counts them.
     columns, moments = _centre(split)
@@ -56,7 +57,7 @@ def _weights(
             model.class_weight, classes=labels, y=labels[codes]
         )
     except (TypeError, ValueError):  # a refit raises it again, where it is reported
-        return np.zeros(len(codes))
+        raise Unsupported("class_weight does not suit the classes") from None
     return np.asarray(weights * factors[codes])
 
 

@@ -10,16 +10,8 @@ exactly equal values, and a kept distance has the same bits as a new one.
 
 import numpy as np
 
-from sdsel.core.types import Array
-from sdsel.engines.svm.arrays import (
-    OPTIMISE,
-    PAUSE_AFTER,
-    TILE,
-    WIDTH,
-    Index,
-    PairRows,
-    Record,
-)
+from sdsel.core.types import Array, Index, Record
+from sdsel.engines.svm.arrays import OPTIMISE, PAUSE_AFTER, TILE, WIDTH, PairRows
 from sdsel.kernels.compiled import inlined, kernel
 from sdsel.kernels.vectors import Vector, convert, expm1, load, spread, store
 

@@ -8,14 +8,13 @@ Lin, 2005).
 
 import numpy as np
 
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Index
 from sdsel.engines.svm.arrays import (
     BLOCKED,
     FALL,
     LARGEST,
     RISE,
     WIDTH,
-    Index,
     PairRows,
     WorkingSet,
 )

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Record
 from sdsel.engines.engine import Status
 from sdsel.engines.svm.arrays import (
     OPTIMISE,
@@ -20,15 +20,11 @@ from sdsel.engines.svm.arrays import (
     WIDTH,
     Data,
     PairRows,
-    Record,
     Task,
     WorkingSet,
 )
 from sdsel.engines.svm.pairs import start_pair, start_subset, training_row
-from sdsel.engines.svm.similarity import (
-    fill_matrix,
-    update_residuals,
-)
+from sdsel.engines.svm.similarity import fill_matrix, update_residuals
 from sdsel.engines.svm.smo import optimise
 from sdsel.engines.svm.working_set import gather, measure_urgencies
 from sdsel.kernels.compiled import inlined, kernel

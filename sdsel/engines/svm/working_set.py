@@ -8,16 +8,14 @@ tend to lie close together, and moving a few of them would satisfy the rest.
 
 import numpy as np
 
-from sdsel.core.types import Array
+from sdsel.core.types import Array, Index, Record
 from sdsel.engines.svm.arrays import (
     BLOCKED,
     FALL,
     FREE,
     RISE,
     WIDTH,
-    Index,
     PairRows,
-    Record,
     WorkingSet,
 )
 from sdsel.engines.svm.similarity import fill_matrix
