@@ -98,10 +98,13 @@ def _pipeline(coded: Coded | None, *, imputes: bool, scales: bool = True) -> Est
         own = steps if numeric else [encoder]
         if has_na:  # which both the encoder and the median refuse among objects
             gap, fill = pandas_na[columns[0]], np.nan if numeric else None
-            own = [
-                SimpleImputer(missing_values=gap, strategy="constant", fill_value=fill),
-                *own,
-            ]
+            rewrite = SimpleImputer(
+                missing_values=gap,
+                strategy="constant",
+                fill_value=fill,
+                keep_empty_features=True,  # or a column filled with NaN is dropped
+            )
+            own = [rewrite, *own]
         branches.append((make_pipeline(*clone(own, safe=False)), columns))
     return make_pipeline(make_column_transformer(*branches), model)
 

@@ -38,7 +38,7 @@ class Coded(NamedTuple):
     kinds: list[Kind]
     #: For each column that is coded, the cells that 0, 1, ... stand for, ascending.
     levels: dict[int, list[Any]]
-    #: For each such column with gaps, how they were written: None, NaN or NA.
+    #: How the gaps of each column that is not plain were written: None, NaN or NA.
     gaps: dict[int, list[Any]]
 
 
@@ -59,6 +59,8 @@ def code_tables(tables: Sequence[Table]) -> Coded:
 
     def convert(j: int, cells: list[Any]) -> list[float]:
         coded.kinds[j] = kind = _find_kind(cells, typed[j])
+        if gaps := list(filter(is_missing, cells)):
+            coded.gaps[j] = gaps
         if kind is Kind.NUMBERS or (kind is Kind.CODES and _floats_differ(cells)):
             return to_floats(cells)
         return _code_cells(cells, j, coded)
@@ -88,11 +90,9 @@ def _floats_differ(cells: list[Any]) -> bool:
 
 
 def _code_cells(cells: list[Any], j: int, coded: Coded) -> list[float]:
-    """Return the code of each cell, and note the column's levels and gaps."""
+    """Return the code of each cell, and note the column's levels."""
     texts = [None if is_missing(cell) else str(cell) for cell in cells]
     cell_of = dict(zip(texts, cells, strict=True))
     code_of = {t: i for i, t in enumerate(sorted(t for t in cell_of if t is not None))}
     coded.levels[j] = [cell_of[text] for text in code_of]
-    if None in cell_of:
-        coded.gaps[j] = list(filter(is_missing, cells))
     return [np.nan if text is None else code_of[text] for text in texts]
