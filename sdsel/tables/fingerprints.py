@@ -17,6 +17,7 @@ from sdsel.tables.reading import (
     distinct_cells,
     is_frame,
     is_missing,
+    narrow_integers,
     read_as_floats,
     to_floats,
 )
@@ -33,7 +34,7 @@ def as_comparable(X: Table) -> Table:
         X = sparse.csr_array(X.real, copy=True)
         X.sum_duplicates()
         return X
-    if not is_frame(X):
+    if not is_frame(X := narrow_integers(X)):
         try:
             X = np.asarray(X).reshape(len(X), -1)
         except ValueError:  # rows of unequal lengths

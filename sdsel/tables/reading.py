@@ -17,6 +17,7 @@ from sdsel.core.messages import listing
 from sdsel.core.types import Array, Table
 
 NOT_NUMBERS = (str, bytes, date, time, timedelta, np.datetime64, np.timedelta64)
+_WIDE = "Int128", "UInt128"
 
 
 def is_frame(X: Table) -> bool:
@@ -55,7 +56,7 @@ def as_table(X: Table) -> Table:
                 f"X has duplicate column names: {listing(repeated)}. Rename them."
             )
         if min(X.shape) > 0:
-            return X
+            return narrow_integers(X)
     elif nw.dependencies.is_polars_lazyframe(X):
         raise ValueError("X is a LazyFrame. Pass X.collect().")
     elif isinstance(X, np.ma.MaskedArray):
@@ -69,6 +70,23 @@ def as_table(X: Table) -> Table:
     return check_array(
         X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False
     )
+
+
+def narrow_integers(X: Any) -> Any:
+    """Recast the 128-bit integers of a polars frame or series, as numpy has none.
+
+    They get the first type that keeps them apart, which for vast ids is text.
+    """
+    if nw.dependencies.is_polars_dataframe(X):
+        wide = [name for name, dtype in X.schema.items() if str(dtype) in _WIDE]
+        return X.with_columns(narrow_integers(X[name]) for name in wide) if wide else X
+    if nw.dependencies.is_polars_series(X) and str(X.dtype) in _WIDE:
+        pl = nw.dependencies.get_polars()
+        for dtype in pl.Int64, pl.UInt64, pl.Float64, pl.String:
+            cast = X.cast(dtype, strict=False)
+            if (cast.null_count(), cast.n_unique()) == (X.null_count(), X.n_unique()):
+                return cast
+    return X
 
 
 def as_numbers(X: Table, *, finite: bool = True, keep_sparse: bool = False) -> Table:

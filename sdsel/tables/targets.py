@@ -6,7 +6,7 @@ import numpy as np
 
 from sdsel.core.messages import listing
 from sdsel.core.types import Array
-from sdsel.tables.reading import is_missing
+from sdsel.tables.reading import is_missing, narrow_integers
 
 _USE_A_REGRESSOR = (
     "To predict a quantity, select with a regressor, such as "
@@ -22,7 +22,7 @@ def read_targets(y: Any, n_rows: int, name: str = "y") -> Array:
             "is None."
         )
     # In a list, numpy would turn NaN beside text into the label "nan".
-    y = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    y = np.asarray(narrow_integers(y), object if isinstance(y, list | tuple) else None)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
     if y.ndim == 0 or len(y) != n_rows:
@@ -30,7 +30,7 @@ def read_targets(y: Any, n_rows: int, name: str = "y") -> Array:
             f"Found inconsistent numbers of samples: {n_rows} rows, but "
             f"{len(y) if y.ndim else 1} values in {name}."
         )
-    if y.dtype == object:
+    if y.dtype.kind in "OT":  # objects, or StringDType, which scikit-learn cannot read
         y = _from_objects(y, name)
     if y.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")

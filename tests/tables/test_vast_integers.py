@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -75,3 +75,27 @@ def test_a_selector_tells_such_rows_apart_too(frame):
         for first in (0, 2**60)
     ]
     assert scores[0] == scores[1]
+
+
+WIDE = [getattr(pl, name) for name in ("Int128", "UInt128") if hasattr(pl, name)]
+
+
+@pytest.mark.parametrize("dtype", WIDE)
+@pytest.mark.parametrize("unit", [1, 2**61, 2**100])
+def test_128_bit_columns_are_numbers(dtype, unit):
+    cells = [unit * shop for shop in SHOP.tolist()]
+    X = pl.DataFrame({"noise": NOISE, "size": pl.Series(cells, dtype=dtype)})
+    selector = sdsel.ForwardSelector(LinearRegression(), n_features_to_select=1)
+    assert selector.fit(X, SHOP).best_score_ == pytest.approx(1)
+    assert selector.transform(X)[:, 0].tolist() == cells
+    assert find_copies(X) is None
+
+
+@pytest.mark.parametrize("dtype", WIDE)
+@pytest.mark.parametrize("first", [2**60, 2**63, 2**100])
+def test_128_bit_ids_keep_their_levels(dtype, first):
+    X = pl.DataFrame(
+        {"shop": pl.Series([first + s for s in SHOP.tolist()], dtype=dtype)}
+    )
+    model = make_pipeline(OneHotEncoder(), LogisticRegression())
+    assert sdsel.ForwardSelector(model).fit(X, y).best_score_ == 1
