@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from sdsel.core.column_map import ColumnMap
+from sdsel.core.limits import MEMORY_BUDGET
 from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.preprocessing.branch import SplitTables
@@ -101,9 +102,16 @@ class Problem:
     def vary(self, **changes: Any) -> Self:
         """Return the problem with other values of some fields, but the same tables."""
         varied = replace(self, **changes)
-        if "coded" in vars(self):  # coding text takes as long as a small search
-            vars(varied)["coded"] = self.coded
+        kept = ["coded"]  # coding text takes as long as a small search
+        if not changes.keys() & {"estimator", "rows", "held", "projections"}:
+            kept += ["stage", "_preprocessed"]
+        vars(varied).update(
+            {name: vars(self)[name] for name in kept if name in vars(self)}
+        )
         return varied
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_preprocessed": {}}
 
     def resample(self, splits: Sequence[Split] | LeaveOneOutSplits) -> Self:
         """Return the same problem on other splits, with nothing learned from these."""
@@ -132,9 +140,21 @@ class Problem:
 
     def preprocess(self, index: int) -> Preprocessed:
         """Run the `stage` on one split, or raise `Unsupported`."""
+        split, known = self.splits[index], self._preprocessed
+        if index in known and known[index][0] is split:
+            return known[index][1]
         stage, (train, validation) = self.stage, self.sides(index)
-        weights = None if self.weights is None else self.weights[self.splits[index][0]]
-        return stage.run(SplitTables(train.X, validation.X, train.y, weights))
+        weights = None if self.weights is None else self.weights[split[0]]
+        result = stage.run(SplitTables(train.X, validation.X, train.y, weights))
+        fits = index <= MEMORY_BUDGET // (2 * result.values.nbytes + 1)
+        if fits and not self.pooled:
+            known[index] = split, result
+        return result
+
+    @cached_property
+    def _preprocessed(self) -> dict[int, tuple[Split, Preprocessed]]:
+        """The first splits, for the rankers and scorers that come to them in turn."""
+        return {}
 
     @cached_property
     def stage(self) -> Stage:
