@@ -77,7 +77,7 @@ def _count(method, design, n_draws):
 
 def false_shares(data):
     """Yield the mean false share, its standard error, and the real columns found."""
-    for designs, n_draws in (HARD, 400), (_usual(data), 100):
+    for designs, n_draws in (HARD, 300), (_usual(data), 100):
         for name, design in designs.items():
             cells = [name, str(n_draws)]
             for method in ours, f_test:

@@ -48,6 +48,7 @@ def with_default_steps(
     X = problem.rows.X
     if fits_dense(X):
         require_usable(problem.coded, X, names)
+        _require_room_for_levels(problem.coded)
     cells = problem.coded.values if fits_dense(X) else X.data
     coded = None if sparse.issparse(X) else problem.coded
     # With no gap to fill, the imputer would only take time.
@@ -134,6 +135,9 @@ def require_usable(coded: Coded, X: Table, names: list[Any]) -> None:
             " ".join(faults) + " Convert these to numbers or to the type category, or "
             "leave them out with ManualSelector."
         )
+
+
+def _require_room_for_levels(coded: Coded) -> None:
     categories = [j for j, kind in enumerate(coded.kinds) if kind is not Kind.NUMBERS]
     n_rows, width = (
         len(coded.values),

@@ -64,6 +64,13 @@ def test_categories_and_gaps():
     assert chosen(fit(table, leaves)) == ["tenure", "contract", "ticked"]
 
 
+@pytest.mark.slow
+def test_takes_more_levels_than_one_hot_columns_would_have_room_for():
+    shop = np.random.default_rng(0).integers(900, size=40_000)
+    table = pd.DataFrame({"shop": pd.Categorical(shop)})
+    assert chosen(fit(table, shop % 2, n_repeats=1)) == ["shop"]
+
+
 @pytest.mark.parametrize("fdr", [0.1, 0.001])
 def test_one_column_among_many_reaches_any_rate(fdr):
     table = np.random.default_rng(0).normal(size=(40, 100))
