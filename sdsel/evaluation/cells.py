@@ -3,9 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import get_tags
@@ -13,20 +11,25 @@ from sklearn.utils import get_tags
 from sdsel.core.parameters import is_flat
 from sdsel.core.supported import Unsupported
 from sdsel.core.types import Estimator, Table
+from sdsel.preprocessing.booster_tables import are_numbers
 from sdsel.preprocessing.column_settings import (
-    FOREIGN,
-    cannot_follow,
-    has_column_settings,
+    names_columns,
     require_restrictable,
     restrict,
 )
+from sdsel.preprocessing.early_stopping import fit_estimator
+from sdsel.preprocessing.nesting import (
+    clone_estimator,
+    is_from_sklearn,
+    library_of,
+    parts_of,
+)
+from sdsel.preprocessing.rewriters import KNOWN_NAMES, cannot_follow
 from sdsel.preprocessing.stage import flatten
 from sdsel.preprocessing.steps import SCALERS
 from sdsel.problem.problem import Problem, Rows
 from sdsel.tables.categories import (
-    Kind,
     categorical_columns,
-    code_tables,
     plain_columns,
 )
 from sdsel.tables.reading import (
@@ -34,7 +37,6 @@ from sdsel.tables.reading import (
     is_frame,
     refuse_text,
     take_columns,
-    with_plain_names,
 )
 
 #: A column with more different texts than this, and most rows their own, is an id.
@@ -54,38 +56,34 @@ def takes_sparse(estimator: Estimator) -> bool:
 
 
 def read_for(estimator: Estimator, X: Table) -> Table:
-    """Convert a table to numbers, unless the estimator needs names or types."""
+    """Convert a table to numbers, unless the estimator may need names or types."""
     if _prepares_its_input(estimator):
         return X
     finite, plain = not takes_nan(estimator), plain_columns(X)
-    if not is_frame(X) or (
-        not has_column_settings(estimator)
-        and (plain.all() or _are_numbers(take_columns(X, np.flatnonzero(~plain))))
-    ):
+    foreign = not all(map(is_from_sklearn, parts_of(estimator)))
+    if is_frame(X):
+        as_given = foreign or names_columns(estimator)
+        if not (as_given or plain.all()):
+            as_given = not are_numbers(take_columns(X, np.flatnonzero(~plain)))
+    else:  # CatBoost takes no floats for categories
+        as_given = foreign and names_columns(estimator)
+    if not as_given:
         return as_numbers(X, finite=finite, keep_sparse=True)
     if finite and plain.any():
-        as_numbers(take_columns(X, np.flatnonzero(plain)))
+        as_numbers(take_columns(X, np.flatnonzero(plain)), keep_sparse=True)
     return X
-
-
-def adapt_to_booster(estimator: Estimator, X: Table) -> Table:
-    """Give LightGBM and XGBoost a frame that they can read.
-
-    Both refuse names like ``v [m/s]``, and take a ``Categorical`` only from pandas.
-    """
-    library = type(estimator).__module__.partition(".")[0]
-    if not is_frame(X) or library not in ("lightgbm", "xgboost"):
-        return X
-    frame = nw.from_native(with_plain_names(X), eager_only=True)
-    if library == "lightgbm" or nw.Categorical in frame.schema.dtypes():
-        return frame.to_pandas()
-    return frame.to_native()
 
 
 def require_suitable(problem: Problem, names: list[Any]) -> None:
     """Refuse before the search what would otherwise fail in the middle of it."""
-    if foreign := sorted(set(FOREIGN) & set(problem.rows.fit_params)):
-        raise cannot_follow(foreign[0])
+    for name in problem.rows.fit_params:
+        if name in ("eval_set", "eval_X"):
+            advice = "Leave it out: each fit stops early on some of its own rows."
+            raise cannot_follow(name, advice)
+        if name in KNOWN_NAMES:
+            raise cannot_follow(name, "Set it on the estimator instead.")
+        if name == "feature_name":
+            raise cannot_follow(name, "Name the columns of a data frame instead.")
     require_restrictable(problem.estimator, problem.rows.X)
     if plain_columns(problem.rows.X).all():
         return
@@ -103,25 +101,27 @@ def _refuse_unread_text(problem: Problem, names: list[Any]) -> None:
     for columns in filter(len, (text[typed[text]], text[~typed[text]])):
         model = restrict(problem.estimator, rows.X, columns)
         try:
-            model.fit(take_columns(rows.X, columns), rows.y, **rows.fit_params)
-        except (KeyError, TypeError, ValueError) as error:
+            fit_estimator(model, take_columns(rows.X, columns), rows.y, rows.fit_params)
+        except Exception as error:  # CatBoost's errors have no narrower base
             refused, cause = [*refused, *columns.tolist()], error
             codes = np.nan_to_num(problem.coded.values[: len(rows), columns])
-            if _fails_alike(clone(model), replace(rows, X=codes), error):
+            if _fails_alike(clone_estimator(model), replace(rows, X=codes), error):
                 return  # the fault is elsewhere, and the search will show it
     try:
         refuse_text({names[j]: levels[j] for j in sorted(refused)})
     except ValueError as error:
         advice = "A booster takes text as columns of the type category."
-        if typed[refused].all():  # it may take categories, but not so many
+        if "catboost" in map(library_of, parts_of(problem.estimator)):
+            advice = f"CatBoost takes text in cat_features, if it has no gaps: {cause}"
+        elif typed[refused].all():  # it may take categories, but not so many
             advice = f"The estimator's own error was: {cause}"
         raise ValueError(f"{error} {advice}") from cause
 
 
 def _fails_alike(model: Estimator, rows: Rows, error: Exception) -> bool:
     try:
-        model.fit(rows.X, rows.y, **rows.fit_params)
-    except (KeyError, TypeError, ValueError) as other:
+        fit_estimator(model, rows.X, rows.y, rows.fit_params)
+    except Exception as other:
         return str(other) == str(error)
     return False
 
@@ -148,10 +148,6 @@ def _refuse_encoded_ids(problem: Problem, names: list[Any]) -> None:
                     f"each. The limit is {MOST_ENCODED_LEVELS:,}. Leave it out, or "
                     "give the encoder max_categories or min_frequency."
                 )
-
-
-def _are_numbers(X: Table) -> bool:
-    return set(code_tables([X]).kinds) == {Kind.NUMBERS}
 
 
 def _prepares_its_input(estimator: Estimator) -> bool:

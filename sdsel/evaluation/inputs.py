@@ -13,13 +13,15 @@ from sdsel.core.column_map import ColumnMap
 from sdsel.core.messages import listing, warn
 from sdsel.core.routing import is_routing, request_of, weights_for
 from sdsel.core.types import Array, Estimator, Seed, Table
-from sdsel.evaluation.cells import adapt_to_booster, read_for, require_suitable
+from sdsel.evaluation.cells import read_for, require_suitable
 from sdsel.evaluation.default import with_default_steps
 from sdsel.evaluation.settings import needs_target, resolve_estimator
+from sdsel.preprocessing.booster_tables import adapt_to_booster
+from sdsel.preprocessing.column_settings import restrict
 from sdsel.problem.problem import Problem, Rows
 from sdsel.problem.scorer import Scorer
 from sdsel.tables.categories import name_columns, plain_columns
-from sdsel.tables.reading import as_numbers, is_frame
+from sdsel.tables.reading import as_numbers, column_labels, is_frame
 from sdsel.tables.suspects import warn_of_misaligned_index
 from sdsel.tables.targets import (
     encode_classes,
@@ -95,7 +97,10 @@ def read_problem(
         except ValueError as error:
             raise ValueError(f"X_val cannot be used: {error}") from None
     tables = inputs.tables if as_given else tables
+    labels = column_labels(tables[0])
     tables = [adapt_to_booster(estimator, X) for X in tables]
+    if column_labels(tables[0]) != labels:  # its settings must now go by position
+        estimator = restrict(estimator, inputs.X, np.arange(inputs.X.shape[1]))
     problem = problem_on(tables, inputs, estimator, random_state)
     require_suitable(problem, name_columns(inputs.X))
     return problem

@@ -5,7 +5,7 @@ from itertools import filterfalse
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import get_scorer_names
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
@@ -15,6 +15,7 @@ from sdsel.core.messages import brief
 from sdsel.core.parameters import is_whole, require
 from sdsel.core.types import Estimator, Seed
 from sdsel.preprocessing.column_settings import keeps_columns
+from sdsel.preprocessing.nesting import clone_estimator
 from sdsel.preprocessing.stage import flatten
 from sdsel.problem.problem import Problem
 from sdsel.problem.scorer import INFORMATION_CRITERIA, takes_target
@@ -30,7 +31,7 @@ def resolve_estimator(estimator: Estimator, random_state: Seed) -> Estimator:
     """
     if estimator is None:
         return KNeighborsClassifier(n_neighbors=1)
-    estimator = clone(estimator)
+    estimator = clone_estimator(estimator)
     if random_state is None:
         return estimator
     unseeded = [

@@ -27,6 +27,7 @@ from sdsel.evaluation.default import prepare_once
 from sdsel.evaluation.holdout import HoldOut, with_enough_repeats
 from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.settings import default_scoring, final_step
+from sdsel.preprocessing.early_stopping import are_ordered
 from sdsel.problem.problem import LeaveOneOutSplits, Problem, Split
 from sdsel.problem.scorer import Scorer
 from sdsel.tables.reading import fits_dense
@@ -59,7 +60,7 @@ def with_splits(
     if not isinstance(cv, HoldOut):
         codes = None if problem.classes is None else problem.rows.truth
         warn_of_divided_copies(cells, codes, problem.classes, splits)
-    return problem.resample(splits)
+    return problem.resample(splits).vary(ordered=are_ordered(splits))
 
 
 def with_scoring(

@@ -18,12 +18,13 @@ from sdsel.evaluation.callbacks import (
 )
 from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.settings import needs_target
+from sdsel.preprocessing.nesting import ClonesEstimator
 from sdsel.problem.problem import Problem
 from sdsel.tables.targets import read_weights
 from sdsel.tables.transformer import Transformer, all_or_nothing
 
 
-class Supervised(CallbackSupportMixin, Transformer):
+class Supervised(ClonesEstimator, CallbackSupportMixin, Transformer):
     """Checks the arguments of ``fit``, poses a problem and solves it."""
 
     estimator: Estimator

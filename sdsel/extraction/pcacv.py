@@ -16,6 +16,8 @@ from sdsel.extraction.spectrum import Spectrum, decompose
 from sdsel.extraction.split_projections import SplitProjections
 from sdsel.objective.objective import Objective
 from sdsel.objective.scores import Scores
+from sdsel.preprocessing.nesting import parts_of
+from sdsel.preprocessing.rewriters import column_settings
 from sdsel.problem.problem import Problem
 from sdsel.search.estimator import MOST_HELD_OUT, Scoring, SearchEstimator
 from sdsel.search.run import Plan, Run
@@ -140,6 +142,12 @@ class PCACV(PrincipalComponents, SearchEstimator):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         require_flag(self.whiten, "whiten")
+        for part in parts_of(self.estimator):
+            for name in column_settings(part):
+                raise ValueError(
+                    f"{name} refers to columns, but PCACV gives its estimator "
+                    "components. Leave it out."
+                )
 
     def _pose(self, inputs: Inputs) -> Problem:
         tables = list(map(as_numbers, inputs.tables))

@@ -142,8 +142,10 @@ class FoldScorer:
     def _inputs(self, chain: Chain, position: int, index: int) -> Inputs:
         problem, (train, held) = self.problem, self.problem.splits[index]
         X = chain.input_of(position, take_rows(self.X, held))
-        rows = problem.rows.take(np.append(train, held))
-        return Inputs(X, rows.y, fit_params=rows.fit_params)
+        both = np.append(train, held)
+        rows = problem.rows.take(both)
+        groups = None if problem.groups is None else problem.groups[both]
+        return Inputs(X, rows.y, groups=groups, fit_params=rows.fit_params)
 
     def _with_split(self, problem: Problem, index: int) -> Problem:
         outer, split = self.problem, self.problem.splits[index]
@@ -153,7 +155,11 @@ class FoldScorer:
         rows = replace(problem.rows, score_params=params)
         train, held = np.split(np.arange(len(rows)), [len(split[0])])
         return problem.vary(
-            rows=rows, held=rows, splits=[(train, held)], scoring=outer.scoring
+            rows=rows,
+            held=rows,
+            splits=[(train, held)],
+            scoring=outer.scoring,
+            ordered=outer.ordered,
         )
 
     def _score(self, fold: Problem, features: Array, required: bool = False) -> float:

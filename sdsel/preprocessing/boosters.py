@@ -9,16 +9,18 @@ from sklearn.utils.validation import has_fit_parameter
 
 from sdsel.core.parameters import is_real
 from sdsel.core.types import Estimator, Table
-from sdsel.preprocessing.nesting import library_of
+from sdsel.preprocessing.nesting import is_a, library_of
 
 Params = dict[str, Any]
 
+BOOSTERS = ("catboost", "lightgbm", "xgboost")
 _REQUESTS = {
     "lightgbm": "early_stopping early_stopping_round early_stopping_rounds "
     "n_iter_no_change",
     "xgboost": "early_stopping_rounds",
     "catboost": "early_stopping_rounds od_pval od_type od_wait use_best_model",
 }
+_CALLBACKS = ("EarlyStopping", "_EarlyStoppingCallback")
 #: What LightGBM and XGBoost call an argument of ``fit`` for the rows that they watch.
 _LIGHTGBM = {"sample_weight": "eval_sample_weight", "init_score": "eval_init_score"}
 _XGBOOST = {
@@ -38,11 +40,7 @@ def asks_to_stop(model: Estimator, params: Params) -> bool:
     return any(
         value > 0 if is_real(value) else value
         for value in map(given.get, requests.split())
-    ) or any(
-        "EarlyStopping" in cls.__name__
-        for callback in given.get("callbacks") or ()
-        for cls in type(callback).__mro__
-    )
+    ) or any(is_a(callback, _CALLBACKS) for callback in given.get("callbacks") or ())
 
 
 def watching(model: Estimator, y_fit: Any, X: Table, y: Any, params: Params) -> Params:

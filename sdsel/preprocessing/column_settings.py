@@ -1,83 +1,130 @@
-"""Making the settings that name columns follow a subset.
+"""Making the settings that name or count columns follow a subset.
 
-A user writes such settings for the full table. They are rewritten as positions in the
-subset, which hold for frames and arrays alike.
+A user writes such settings for the full table. This module walks through an estimator
+and keeps track of the columns that reach each part of it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin, clone
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.compose import ColumnTransformer
-from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
 from sdsel.core.types import Array, Estimator, Table
-from sdsel.tables.columns import Columns
+from sdsel.preprocessing import other_steps
+from sdsel.preprocessing.counts import cap, is_count
+from sdsel.preprocessing.nesting import (
+    clone_estimator,
+    inner_estimators,
+    is_a,
+    is_estimator,
+    is_from_sklearn,
+    library_of,
+    parts_of,
+    replace_parts,
+)
+from sdsel.preprocessing.rewriters import (
+    are_names,
+    cannot_follow,
+    column_settings,
+    find_columns,
+    find_rewriter,
+    is_listing,
+    keep_names,
+    positions_in,
+)
 from sdsel.tables.reading import column_labels, take_columns
 
-#: The parameters under which a meta-estimator holds others that get the same columns.
-_WRAPPED = ("estimator", "regressor", "classifier", "estimators", "transformer_list")
-#: Other libraries' parameters, and arguments of ``fit``, that we cannot rewrite.
-FOREIGN = (
-    "cat_features",
-    "categorical_column",
-    "categorical_feature",
-    "embedding_features",
-    "eval_X",
-    "eval_set",
-    "feature_name",
-    "feature_types",
-    "feature_weights",
-    "ignored_features",
-    "interaction_constraints",
-    "monotone_constraints",
-    "text_features",
-)
-_LEAVE_OUT = (
-    "Leave it out. A booster can tell categories by the type category of their columns."
-)
+__all__ = [
+    "find_columns",
+    "has_column_settings",
+    "keeps_columns",
+    "names_columns",
+    "require_restrictable",
+    "restrict",
+    "unused_columns",
+]
+
+#: Under these parameters, a wrapper holds what gets predictions or targets, and not X.
+_NOT_FOR_X = ("final_estimator", "meta_classifier", "meta_regressor", "transformer")
+#: Steps that pass on only what they list, so that skipping one would pass on too much.
+_PICKERS = ("ColumnSelector", "ManualSelector", "SelectCols")
+_MAY_BE_EMPTY = {"exclude_cols", "fixed", "specific_transformers"}
+
+
+@dataclass(frozen=True)
+class _Reach:
+    """The columns that reach a part of an estimator."""
+
+    X: Table
+    subset: Array
+    #: The steps that they have gone through, each cut to the subset already.
+    steps: tuple[Estimator, ...] = ()
+    #: The first of those after which a position in `X` says nothing.
+    changed_by: str | None = None
+
+    def after(self, step: Estimator, *, kept: bool) -> "_Reach":
+        changed_by = self.changed_by or (None if kept else type(step).__name__)
+        steps = (*self.steps, step) if hasattr(step, "transform") else self.steps
+        return replace(self, steps=steps, changed_by=changed_by)
+
+    def cap(self, count: int) -> int:
+        return cap(count, self.X, self.subset, self.steps if self.changed_by else ())
 
 
 def has_column_settings(estimator: Estimator) -> bool:
+    """Tell whether `restrict` could change an estimator, or one inside it."""
+    return names_columns(estimator) or any(
+        is_count(*setting)
+        for part in parts_of(estimator)
+        for setting in (
+            *((part, name, value) for name, value in vars(part).items()),
+            *((owner, name, v) for _, _, owner, name, vs in _grid(part) for v in vs),
+        )
+    )
+
+
+def names_columns(estimator: Estimator) -> bool:
     """Tell whether an estimator, or one inside it, is set up for certain columns."""
-    return next(_settings(estimator), None) is not None
+    return any(
+        isinstance(part, ColumnTransformer)
+        or column_settings(part)
+        or any(_tuned_settings(part))
+        or other_steps.kind_sought(part)
+        or is_a(part, ("SMOTENC",))
+        for part in parts_of(estimator)
+    )
 
 
 def restrict(estimator: Estimator, X: Table, subset: Array) -> Estimator:
     """Return a clone for some ascending columns of `X`, or say which setting cannot."""
-    estimator = clone(estimator)
-    _restrict(estimator, X, subset)
-    return estimator
+    return _restrict(clone_estimator(estimator), _Reach(X, subset))
 
 
 def require_restrictable(estimator: Estimator, X: Table) -> None:
     """Raise the error that `restrict` would, about a setting that cannot follow."""
-    first = estimator.steps[0][1] if isinstance(estimator, Pipeline) else None
-    usual = ["ColumnTransformer"] * isinstance(first, ColumnTransformer)
-    if list(_settings(estimator)) != usual:
+    if names_columns(estimator):
         restrict(estimator, X, np.arange(X.shape[1]))
 
 
-def find_columns(key: Any, X: Table, setting: str = "ColumnTransformer") -> Array:
-    """Return the positions that a key of a ``ColumnTransformer`` picks from `X`."""
-    key, columns = key(X) if callable(key) else key, _columns(X)
-    if not isinstance(key, slice):
-        return columns.find(key, setting)
-    if isinstance(key.start, str) or isinstance(key.stop, str):  # the end is included
-        start, last = (columns.find(end, setting) for end in (key.start, key.stop))
-        key = slice(next(iter(start), None), next(iter(last + 1), None))
-    return np.arange(*key.indices(columns.count))
-
-
 def unused_columns(estimator: Estimator, X: Table) -> Array:
-    """Mark the columns that a leading ``ColumnTransformer`` drops."""
+    """Mark the columns that a pipeline's first step drops, or a booster ignores."""
     if isinstance(estimator, Pipeline):
         return unused_columns(estimator.steps[0][1], X)
     if isinstance(inner := getattr(estimator, "estimator", None), Pipeline):
         return unused_columns(inner, X)
+    every = np.arange(X.shape[1])
+    if library_of(estimator) in ("lightgbm", "catboost"):
+        given = restrict(estimator, X, every).get_params()
+        usable = np.concatenate(given.get("interaction_constraints") or [every])
+        return ~np.isin(every, usable) | np.isin(every, given.get("ignored_features"))
+    if is_a(estimator, ("DropCols", "DropFeatures")):
+        dropped = (value for value, _ in column_settings(estimator).values())
+        return np.isin(np.array(column_labels(X), dtype=object), next(dropped, []))
     if not isinstance(estimator, ColumnTransformer):
         return np.zeros(X.shape[1], dtype=bool)
     listed, used = np.zeros((2, X.shape[1]), dtype=bool)
@@ -88,167 +135,153 @@ def unused_columns(estimator: Estimator, X: Table) -> Array:
     return np.asarray(~used & (listed | (estimator.remainder == "drop")))
 
 
-def cannot_follow(setting: str, advice: str = _LEAVE_OUT) -> ValueError:
-    """Make the error for a setting that we cannot rewrite."""
-    return ValueError(
-        f"{setting} refers to columns, and cannot be cut down to each subset that the "
-        f"search tries. {advice}"
-    )
-
-
-def _settings(estimator: Estimator) -> Iterator[str]:
-    if isinstance(estimator, FrozenEstimator) or not hasattr(estimator, "get_params"):
-        return
-    if isinstance(estimator, ColumnTransformer):
-        yield "ColumnTransformer"
-        for _, branch, _ in estimator.transformers:
-            yield from _settings(branch)
-    yield from _own_settings(estimator)
-    yield from _tuned_settings(estimator)
-    for inner in _inner(estimator):
-        yield from _settings(inner)
-
-
-def _own_settings(estimator: Estimator) -> dict[str, Any]:
-    """Return the settings that name columns. A word, such as "auto", names none."""
-    ours = any(  # a subclass of one of scikit-learn's own, beyond its base classes
-        cls.__module__.startswith("sklearn.")
-        and not cls.__module__.startswith(("sklearn.base", "sklearn.utils"))
-        for cls in type(estimator).__mro__
-    )
-    # Other libraries may keep parameters elsewhere, but asking for them is slow.
-    direct = type(estimator).__module__.startswith("sklearn.")
-    parameters = vars(estimator) if direct else estimator.get_params(deep=False)
-    return {
-        name: value
-        for name, value in parameters.items()
-        if (name in FOREIGN or (ours and name in _REWRITERS))
-        and isinstance(value, Iterable)
-        and (
-            not isinstance(value, str)
-            or (name in FOREIGN and value not in ("", "auto"))
-        )
-    }
-
-
-def _tuned_settings(estimator: Estimator) -> Iterator[str]:
-    """List the keys of a parameter search whose values name columns."""
-    grids = vars(estimator).get(
-        "param_grid", vars(estimator).get("param_distributions")
-    )
-    for grid in [grids] if isinstance(grids, Mapping) else grids or ():
-        for key, values in grid.items():
-            known = key.rpartition("__")[2] in (*FOREIGN, *_REWRITERS)
-            if isinstance(values, Iterable) and any(
-                has_column_settings(value)
-                or (known and isinstance(value, Iterable) and not np.isscalar(value))
-                for value in values
-            ):
-                yield key
-
-
-def _inner(estimator: Estimator) -> Iterator[Estimator]:
-    for name in ("steps", *_WRAPPED):
-        value = vars(estimator).get(name)
-        yield from (pair[1] for pair in value) if isinstance(value, list) else [value]
-
-
-def _restrict(estimator: Estimator, X: Table, subset: Array) -> None:
-    if not has_column_settings(estimator):
-        return
-    if isinstance(estimator, ColumnTransformer):
-        _restrict_branches(estimator, X, subset)
-        return
-    if tuned := next(_tuned_settings(estimator), None):
-        raise cannot_follow(f"{tuned}, in a grid,", "Set it on the estimator instead.")
-    for name, value in _own_settings(estimator).items():
-        if name in FOREIGN:
-            raise cannot_follow(name)
-        estimator.set_params(**{name: _REWRITERS[name](value, X, subset, name)})
-    changed_by = None
-    for inner in _inner(estimator):
-        if changed_by is None:
-            _restrict(inner, X, subset)
-        elif setting := next(_fixed_settings(inner), None):
-            raise cannot_follow(
-                f"{setting}, after the step {changed_by},",
-                "Put that step in front of the selector, or leave the setting out.",
-            )
-        if isinstance(estimator, Pipeline) and not keeps_columns(inner):
-            changed_by = changed_by or type(inner).__name__
-
-
-def _fixed_settings(estimator: Estimator) -> Iterator[str]:
-    """List the settings that would not adapt by themselves to other columns."""
-    adapts = isinstance(estimator, ColumnTransformer) and all(
-        callable(key) for _, _, key in estimator.transformers
-    )
-    return iter(()) if adapts else _settings(estimator)
-
-
 def keeps_columns(step: Estimator) -> bool:
     """Tell whether a step gives one column for each that it gets, in their order."""
     if isinstance(step, SimpleImputer):
         return not step.add_indicator
-    return isinstance(step, str | None | OneToOneFeatureMixin)
+    if isinstance(step, Pipeline):
+        return all(keeps_columns(inner) for _, inner in step.steps)
+    return (
+        isinstance(step, str | None | OneToOneFeatureMixin)
+        or isinstance(getattr(step, "func", None), np.ufunc)
+        or getattr(step, "feature_names_out", None) == "one-to-one"
+        or other_steps.changes_only_cells(step)
+    )
 
 
-def _restrict_branches(transformer: Estimator, X: Table, subset: Array) -> None:
+def _restrict(part: Estimator, reach: _Reach) -> Estimator:
+    """Cut a part down in place, and return it or what takes its place."""
+    if not is_estimator(part):
+        return part
+    if isinstance(part, ColumnTransformer):
+        return _restrict_branches(part, reach)
+    if isinstance(part, Pipeline):
+        for position, (name, step) in enumerate(part.steps):
+            kept, step = keeps_columns(step), _restrict(step, reach)
+            part.steps = [
+                *part.steps[:position],
+                (name, step),
+                *part.steps[position + 1 :],
+            ]
+            reach = reach.after(step, kept=kept)
+        return part
+    settings = _rewrite(part, reach)
+    if _has_nothing_to_do(part, settings, reach):
+        return "passthrough"
+    if library_of(part) == "catboost":  # only its constructor takes None as unset
+        return type(part)(**part.get_params() | settings)
+    if settings:
+        part.set_params(**settings)
+    _cap_counts(part, reach)
+    if is_a(part, ("SMOTENC",)) and not reach.changed_by:
+        return other_steps.suit_sampler(part, take_columns(reach.X, reach.subset))
+    _restrict_inner(part, reach, picks=bool(settings))
+    return part
+
+
+def _restrict_inner(holder: Estimator, reach: _Reach, *, picks: bool) -> None:
+    if picks:  # as skrub's ApplyToCols does
+        reach = replace(reach, changed_by=type(holder).__name__, steps=())
+    new = {
+        id(inner): _restrict(inner, reach)
+        for name, inner in inner_estimators(holder)
+        if picks or name not in _NOT_FOR_X
+    }
+    replace_parts(vars(holder), lambda part: new.get(id(part), part))
+
+
+def _rewrite(part: Estimator, reach: _Reach) -> dict[str, Any]:
+    """Return the values that a part's own settings have for the subset."""
+    if tuned := next(_tuned_settings(part), None):
+        raise cannot_follow(f"{tuned}, in a grid,", "Set it on the estimator instead.")
+    X, subset, labels = reach.X, reach.subset, column_labels(reach.X) or []
+    if is_a(part, ("XGBRanker",)) and "qid" in labels:  # it sets that column aside
+        rest = np.delete(np.arange(len(labels)), labels.index("qid"))
+        X, subset = take_columns(X, rest), np.flatnonzero(np.isin(rest, subset))
+    rewritten = {}
+    for name, (value, rewriter) in column_settings(part).items():
+        if reach.changed_by and rewriter is not keep_names:
+            named = is_listing(value) and all(isinstance(v, str) for v in value)
+            if not (named and are_names(value, X)) or library_of(part) == "lightgbm":
+                raise _comes_too_late(name, reach)
+            rewriter = keep_names
+        rewritten[name] = rewriter(value, X, subset, name)
+    return rewritten
+
+
+def _has_nothing_to_do(step: Estimator, cut: dict[str, Any], reach: _Reach) -> bool:
+    if is_from_sklearn(step) or not hasattr(step, "transform"):
+        return False
+    if is_a(step, _PICKERS) or hasattr(step, "predict"):
+        return False
+    needed = (cut[name] for name in cut.keys() - _MAY_BE_EMPTY)
+    if any(is_listing(value) and not len(value) for value in needed):
+        return True
+    return not cut and other_steps.finds_nothing(
+        step, reach.steps, take_columns(reach.X, reach.subset)
+    )
+
+
+def _cap_counts(part: Estimator, reach: _Reach) -> None:
+    for name, value in vars(part).items():
+        if is_count(part, name, value):
+            setattr(part, name, reach.cap(value))
+    for grid, key, owner, name, values in _grid(part):
+        if values and all(is_count(owner, name, value) for value in values):
+            largest = clone_estimator(part.estimator).set_params(**{key: max(values)})
+            most = _restrict(largest, reach).get_params()[key]
+            grid[key] = sorted({min(value, most) for value in values})
+
+
+def _grid(search: Estimator) -> Iterator[tuple[Any, str, Estimator, str, list[Any]]]:
+    """List a search's grids and keys, each with its estimator, parameter and values."""
+    grids = vars(search).get("param_grid", vars(search).get("param_distributions"))
+    if not grids or not is_estimator(getattr(search, "estimator", None)):
+        return
+    tuned, owners = search.estimator, search.estimator.get_params()
+    for grid in [grids] if isinstance(grids, Mapping) else grids:
+        for key, values in list(grid.items()):
+            path, _, name = key.rpartition("__")
+            if isinstance(values, Iterable):
+                for owner in grid.get(path, [owners.get(path, tuned)]):
+                    yield grid, key, owner, name, list(values)
+
+
+def _tuned_settings(search: Estimator) -> Iterator[str]:
+    """List the keys of a parameter search whose values name columns."""
+    for _, key, owner, name, values in _grid(search):
+        if any(names_columns(v) or find_rewriter(owner, name, v) for v in values):
+            yield key
+
+
+def _comes_too_late(setting: str, reach: _Reach) -> ValueError:
+    return cannot_follow(
+        f"{setting}, after the step {reach.changed_by},",
+        "Put that step in front of the selector, or leave the setting out.",
+    )
+
+
+def _restrict_branches(transformer: Estimator, reach: _Reach) -> Estimator:
+    if reach.changed_by:  # functions find their columns by themselves
+        if not all(callable(key) for _, _, key in transformer.transformers):
+            raise _comes_too_late("ColumnTransformer", reach)
+        return transformer
+    X, subset = reach.X, reach.subset
+
+    def cut(branch: Estimator, columns: Array) -> Estimator:
+        kept = np.flatnonzero(np.isin(columns, subset))
+        if not has_column_settings(branch) or not (len(kept) or names_columns(branch)):
+            return branch
+        return _restrict(branch, _Reach(take_columns(X, columns), kept))
+
     branches, rest = [], np.ones(X.shape[1], dtype=bool)
     for name, branch, key in transformer.transformers:
         key = key(X) if callable(key) else key
         columns = find_columns(key, X)
         rest[columns] = False
-        _restrict_branch(branch, X, columns, subset)
-        kept = _positions(columns, subset)
-        branches.append((name, branch, kept[0] if kept and np.isscalar(key) else kept))
+        kept = positions_in(subset, columns)
+        key = kept[0] if kept and np.isscalar(key) else kept
+        branches.append((name, cut(branch, columns), key))
     transformer.transformers = branches
-    _restrict_branch(transformer.remainder, X, np.flatnonzero(rest), subset)
-
-
-def _restrict_branch(
-    branch: Estimator, X: Table, columns: Array, subset: Array
-) -> None:
-    if has_column_settings(branch):
-        kept = np.flatnonzero(np.isin(columns, subset))
-        _restrict(branch, take_columns(X, columns), kept)
-
-
-def _columns(X: Table) -> Columns:
-    return Columns(X.shape[1], column_labels(X))
-
-
-def _positions(columns: Array, subset: Array) -> list[int]:
-    """Return where those of some columns that are in the subset stand in it."""
-    return list(np.searchsorted(subset, columns[np.isin(columns, subset)]).tolist())
-
-
-def _mask(features: Any, X: Table, subset: Array, name: str) -> list[bool]:
-    return list(np.isin(subset, find_columns(features, X, name)).tolist())
-
-
-def _per_column(values: Any, X: Table, subset: Array, name: str) -> list[Any]:
-    if isinstance(values, Mapping):
-        named = _columns(X).find(list(values), name).tolist()
-        value_of = dict(zip(named, values.values(), strict=True))
-        return [value_of.get(j, 0) for j in subset.tolist()]
-    if len(values := list(values)) != X.shape[1]:
-        raise ValueError(
-            f"{name} has {len(values)} entries, but is given {X.shape[1]} columns."
-        )
-    return [values[j] for j in subset]
-
-
-def _sets(sets: Any, X: Table, subset: Array, name: str) -> list[list[int]] | None:
-    cut = (_positions(find_columns(each, X, name), subset) for each in sets)
-    return list(filter(None, cut)) or None
-
-
-_REWRITERS: dict[str, Callable[[Any, Table, Array, str], Any]] = {
-    "categorical_features": _mask,
-    "monotonic_cst": _per_column,
-    "interaction_cst": _sets,
-    "categories": _per_column,
-    "drop": _per_column,
-    "min_categories": _per_column,
-}
+    transformer.remainder = cut(transformer.remainder, np.flatnonzero(rest))
+    return transformer

@@ -19,12 +19,11 @@ from sdsel.preprocessing.nesting import (
     clone_estimator,
     is_estimator,
     parts_of,
+    replace_parts,
 )
 from sdsel.tables.reading import column_labels, take_rows
 
 _WATCHED_SHARE = 0.2
-#: The modules whose helper objects hold a fitted model.
-_HOLDERS = ("sklearn.calibration", "sklearn.metrics")
 
 
 def fit_estimator(
@@ -40,7 +39,7 @@ def fit_estimator(
 
     A booster that stops early watches whole `groups`, and the last rows if `ordered`.
     """
-    if not any(asks_to_stop(part, params) for part in parts_of(estimator)):
+    if not stops_early(estimator, params):
         estimator.fit(X, y, **params)
         return estimator
     if asks_to_stop(_steps(estimator)[-1], params):
@@ -54,6 +53,11 @@ def fit_estimator(
 
     _fit_with_stand_ins(estimator, stand_in, X, y, params)
     return estimator
+
+
+def stops_early(estimator: Estimator, params: Params) -> bool:
+    """Tell whether any booster in an estimator needs rows to watch."""
+    return any(asks_to_stop(part, params) for part in parts_of(estimator))
 
 
 def are_ordered(splits: Iterable[tuple[Array, Array]]) -> bool:
@@ -159,24 +163,9 @@ def _fit_with_stand_ins(
     params: Params,
 ) -> None:
     try:
-        _replace(estimator, stand_in).fit(X, y, **params)
+        replace_parts(estimator, stand_in).fit(X, y, **params)
     finally:
-        _replace(estimator, lambda it: it.part if isinstance(it, _StandIn) else it)
-
-
-def _replace(value: Any, change: Callable[[Any], Any]) -> Any:
-    """Change the models inside an estimator, its fitted parts and scorers included."""
-    if (changed := change(value)) is not value:
-        return changed
-    if type(value) is tuple:
-        return tuple(_replace(item, change) for item in value)
-    if type(value) is list:
-        value[:] = [_replace(item, change) for item in value]
-    elif isinstance(value, dict):
-        value.update({key: _replace(item, change) for key, item in value.items()})
-    elif is_estimator(value) or type(value).__module__.startswith(_HOLDERS):
-        _replace(vars(value), change)
-    return value
+        replace_parts(estimator, lambda it: it.part if isinstance(it, _StandIn) else it)
 
 
 def _steps(estimator: Estimator) -> list[Estimator]:

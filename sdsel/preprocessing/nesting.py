@@ -1,20 +1,33 @@
 """Looking into a user's estimator: whose it is, and which others it holds."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 
 from sdsel.core.types import Estimator
+
+#: The modules whose helper objects hold a fitted model.
+_HOLDERS = ("sklearn.calibration", "sklearn.metrics")
 
 
 def library_of(estimator: Estimator) -> str:
     """Name the package that gives an estimator its meaning, also through a subclass."""
     cls: type = type(estimator)
     return _library_of(cls)
+
+
+def is_from_sklearn(estimator: Estimator) -> bool:
+    """Tell whether an estimator's very class is one of scikit-learn's."""
+    return type(estimator).__module__.startswith("sklearn.")
+
+
+def is_a(estimator: object, names: Collection[str]) -> bool:
+    """Do as ``isinstance`` does, but by name, so that no library is imported."""
+    return any(cls.__name__ in names for cls in type(estimator).__mro__)
 
 
 def is_estimator(value: Any) -> bool:
@@ -46,6 +59,34 @@ def clone_estimator(estimator: Estimator) -> Estimator:
         if library_of(part) == "catboost"
     }
     return copy.deepcopy(estimator, made_anew) if made_anew else clone(estimator)
+
+
+class ClonesEstimator:
+    """Lets scikit-learn clone our estimators, whatever their ``estimator`` is."""
+
+    estimator: Estimator
+
+    def __sklearn_clone__(self) -> Any:
+        if "catboost" not in map(library_of, parts_of(self.estimator)):
+            return BaseEstimator.__sklearn_clone__(self)
+        bare = copy.copy(self)
+        bare.estimator = None
+        return clone(bare).set_params(estimator=clone_estimator(self.estimator))
+
+
+def replace_parts(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Change the models inside an estimator, its fitted parts and scorers included."""
+    if (changed := change(value)) is not value:
+        return changed
+    if type(value) is tuple:
+        return tuple(replace_parts(item, change) for item in value)
+    if type(value) is list:
+        value[:] = [replace_parts(item, change) for item in value]
+    elif isinstance(value, dict):
+        value.update({key: replace_parts(item, change) for key, item in value.items()})
+    elif is_estimator(value) or type(value).__module__.startswith(_HOLDERS):
+        replace_parts(vars(value), change)
+    return value
 
 
 def _estimators_in(value: Any) -> Iterator[Estimator]:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.compose import (
     ColumnTransformer,
     TransformedTargetRegressor,
@@ -25,7 +24,8 @@ from sdsel.core.routing import request_of
 from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.preprocessing.branch import Branch, SplitTables
-from sdsel.preprocessing.column_settings import find_columns, has_column_settings
+from sdsel.preprocessing.column_settings import find_columns, names_columns
+from sdsel.preprocessing.nesting import clone_estimator
 from sdsel.preprocessing.steps import require_per_column
 
 
@@ -89,7 +89,7 @@ class Stage:
         self._steps_are_wrapped = not self.steps
         if type(self.model) is TransformedTargetRegressor:
             self._unwrap_regressor()
-        if self.steps and has_column_settings(self.model):
+        if self.steps and names_columns(self.model):
             raise Unsupported(f"{type(self.model).__name__} refers to columns")
         self._weighted = bool(fit_params)
         self._routed = bool(self.steps) and "sample_weight" in fit_params
@@ -112,8 +112,10 @@ class Stage:
     def fresh_model(self) -> Estimator:
         """Return a clone of what is fitted to the steps' outputs."""
         if self.wrapper is None:
-            return clone(self.model)
-        return clone(self.wrapper).set_params(regressor=clone(self.model))
+            return clone_estimator(self.model)
+        return clone_estimator(self.wrapper).set_params(
+            regressor=clone_estimator(self.model)
+        )
 
     def run(self, split: SplitTables) -> Preprocessed:
         """Fit the steps on the training rows, and transform both sides."""
@@ -150,7 +152,7 @@ class Stage:
         self.steps += inner
 
     def _transform_target(self, split: SplitTables) -> tuple[Estimator, Array]:
-        wrapper = clone(self.wrapper).set_params(regressor=DummyRegressor())
+        wrapper = clone_estimator(self.wrapper).set_params(regressor=DummyRegressor())
         try:
             transformer = wrapper.fit(np.zeros((len(split.y), 1)), split.y).transformer_
             y = transformer.transform(np.asarray(split.y, dtype=float)[:, None])

@@ -98,6 +98,8 @@ class Problem:
     by_default: bool = False
     #: Whether an engine may give an optimum that the estimator's solver could miss.
     trusts_solver: bool = True
+    #: Whether the user's splits all validate on later rows than they train on.
+    ordered: bool = False
 
     def vary(self, **changes: Any) -> Self:
         """Return the problem with other values of some fields, but the same tables."""

@@ -8,14 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn import config_context
-from sklearn.base import clone
 
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.limits import MEMORY_BUDGET
 from sdsel.core.parameters import is_flat
 from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array, Estimator
+from sdsel.preprocessing.boosters import BOOSTERS
 from sdsel.preprocessing.column_settings import has_column_settings, restrict
+from sdsel.preprocessing.early_stopping import fit_estimator, stops_early
+from sdsel.preprocessing.nesting import (
+    clone_estimator,
+    is_from_sklearn,
+    library_of,
+    parts_of,
+)
 from sdsel.preprocessing.stage import Preprocessed
 from sdsel.problem.metrics import Metric, Needs, Truth
 from sdsel.problem.problem import Problem, Rows
@@ -89,6 +96,8 @@ class EstimatorFits:
             values = result.values.take(np.sort(features.members), axis=1)
             values = sparse.csr_matrix(values) if is_sparse else values
             X, X_val = values[: len(train)], values[len(train) :]
+            if self._restricted:  # only counts, as the model is staged
+                model = restrict(model, X, np.arange(X.shape[1]))
             given = (
                 train.fit_params.values() if stage.wants_weights(stage.model) else ()
             )
@@ -99,16 +108,29 @@ class EstimatorFits:
             # Some models depend on the order of columns, so use that of ``transform``.
             columns, model = np.sort(features.members), self.problem.estimator
             model = (
-                restrict(model, train.X, columns) if self._restricted else clone(model)
+                restrict(model, train.X, columns)
+                if self._restricted
+                else clone_estimator(model)
             )
             X, X_val = (take_columns(side.X, columns) for side in (train, validation))
+        groups = self.problem.groups
+        groups = None if groups is None else groups[self.problem.splits[index][0]]
         # Only an estimator that holds no other is sure to have had all its checks.
         skip = self._is_checked and is_flat(model)
         with config_context(skip_parameter_validation=skip or None):
-            model.fit(X, train.y, **train.fit_params)
+            self.fit_model(model, replace(train, X=X), groups)
         self._is_checked = True
         places = ColumnMap(features.members.argsort().argsort(), features.widths)
         return Fit(model, replace(train, X=X), replace(validation, X=X_val), places)
+
+    def fit_model(
+        self, model: Estimator, rows: Rows, groups: Array | None
+    ) -> Estimator:
+        """Fit a model in place on training rows, of which it may watch a part."""
+        params, ordered = rows.fit_params, self.problem.ordered
+        return fit_estimator(
+            model, rows.X, rows.y, params, groups=groups, ordered=ordered
+        )
 
     def score_model(self, model: Estimator, rows: Rows) -> float:
         """Apply the problem's scorer to a fitted model."""
@@ -153,11 +175,19 @@ class EstimatorFits:
         return split
 
 
+def _takes_arrays(model: Estimator) -> bool:
+    return is_from_sklearn(model) or library_of(model) in BOOSTERS
+
+
 def _can_be_staged(problem: Problem) -> bool:
     """Tell whether the model would get float64 from steps that are all per-column."""
     try:
         return (
             bool(problem.stage.steps)
+            # The steps must not learn from the rows that a booster watches.
+            and not stops_early(problem.estimator, problem.rows.fit_params)
+            # Another library's model may need the names that the steps give it.
+            and all(map(_takes_arrays, parts_of(problem.stage.model)))
             and not sparse.issparse(problem.rows.X)
             and (precision(problem.rows.X) == np.finfo(np.float64).eps).all().item()
             # A step may pass such a column on with its type.

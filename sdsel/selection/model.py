@@ -35,12 +35,14 @@ from sdsel.core.migrations import Versioned
 from sdsel.core.parameters import is_whole, require
 from sdsel.core.routing import is_routing, weights_for
 from sdsel.core.types import Array, Estimator, Table
-from sdsel.evaluation.cells import adapt_to_booster, takes_nan, takes_sparse
+from sdsel.evaluation.cells import takes_nan, takes_sparse
 from sdsel.evaluation.settings import check_settings, resolve_estimator
 from sdsel.evaluation.splits import is_splitter, takes_groups
+from sdsel.preprocessing.booster_tables import adapt_to_booster
 from sdsel.preprocessing.boosters import Params
 from sdsel.preprocessing.column_settings import restrict
 from sdsel.preprocessing.early_stopping import are_ordered, fit_estimator
+from sdsel.preprocessing.nesting import ClonesEstimator
 from sdsel.preprocessing.stage import flatten
 from sdsel.tables.columns import Columns
 from sdsel.tables.reading import (
@@ -62,7 +64,7 @@ def _model_has(method: str) -> Callable[["SelectedModel"], bool]:
     return check
 
 
-class SelectedModel(Versioned, MetaEstimatorMixin, BaseEstimator):
+class SelectedModel(ClonesEstimator, Versioned, MetaEstimatorMixin, BaseEstimator):
     """Select features, and fit a model on them.
 
     It is a classifier or a regressor as its model is. It predicts from any frame that

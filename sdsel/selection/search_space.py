@@ -10,7 +10,7 @@ from sdsel.core.batches import NOTHING
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.parameters import is_share, is_whole, require
 from sdsel.core.types import Array, Table
-from sdsel.preprocessing.column_settings import has_column_settings, unused_columns
+from sdsel.preprocessing.column_settings import names_columns, unused_columns
 from sdsel.problem.problem import Problem
 from sdsel.search.run import Plan
 from sdsel.search.space import Space
@@ -103,7 +103,7 @@ def find_contents(problem: Problem) -> Array:
             if not same or coded.kinds[j] is not coded.kinds[first]:
                 contents[j] = j
     # The user's estimator may treat equal columns differently.
-    if not problem.by_default and has_column_settings(estimator):
+    if not problem.by_default and names_columns(estimator):
         constant |= unused_columns(estimator, X)
         contents = np.arange(len(contents))
     return np.where(constant, -1, contents)

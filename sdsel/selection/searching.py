@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -20,6 +19,7 @@ from sdsel.evaluation.settings import draw_seed
 from sdsel.evaluation.splits import find_leaking
 from sdsel.objective.scores import Scores
 from sdsel.preprocessing.column_settings import restrict
+from sdsel.preprocessing.nesting import clone_estimator
 from sdsel.problem.problem import Problem, Rows
 from sdsel.scoring.criterion import NAMED_CRITERIA
 from sdsel.search.estimator import Scoring, SearchEstimator
@@ -104,7 +104,7 @@ class SearchingSelector(Selector, SearchEstimator):
         check_is_fitted(self)
         if self._estimator_ is None:
             raise ValueError("A search by a criterion has no estimator.")
-        return clone(self._estimator_)
+        return clone_estimator(self._estimator_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -30,6 +30,7 @@ from sdsel.evaluation.resampling import (
 from sdsel.evaluation.settings import check_settings, resolve_estimator
 from sdsel.evaluation.supervised import Supervised
 from sdsel.preprocessing.column_settings import restrict
+from sdsel.preprocessing.nesting import clone_estimator
 from sdsel.selection.search_space import group_columns, read_sizes
 from sdsel.selection.searching import Size
 from sdsel.selection.selector import Selector
@@ -189,7 +190,7 @@ class StabilitySelector(Selector):
             ones. With no estimator, it is 1-NN behind an imputer, scaler and encoder.
         """
         check_is_fitted(self)
-        return clone(self._estimator_)
+        return clone_estimator(self._estimator_)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe which metadata ``fit`` takes and passes on.

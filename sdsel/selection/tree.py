@@ -20,6 +20,7 @@ from sdsel.evaluation.inputs import Inputs, problem_on, read_problem
 from sdsel.evaluation.settings import check_settings, draw_seed
 from sdsel.evaluation.splits import find_leaking, with_splits
 from sdsel.evaluation.supervised import Supervised
+from sdsel.preprocessing.early_stopping import fit_estimator
 from sdsel.problem.problem import Problem, Rows
 from sdsel.selection.pruning import choose_penalty
 from sdsel.selection.search_space import find_contents, rate_uselessness, read_sizes
@@ -158,7 +159,13 @@ class TreeSelector(Selector, Supervised):
         if isinstance(self.estimator, FrozenEstimator):
             return self.estimator.estimator
         if self.estimator is not None:
-            return problem.estimator.fit(rows.X, rows.y, **rows.fit_params)
+            return fit_estimator(
+                problem.estimator,
+                rows.X,
+                rows.y,
+                rows.fit_params,
+                groups=problem.groups,
+            )
 
         values = problem.coded.values  # the rows of X, and then any of X_val
         is_first = find_redundant(values)[1] == np.arange(values.shape[1])

@@ -193,15 +193,6 @@ def take_columns(X: Table, columns: Array) -> Table:
     return X[:, columns]
 
 
-def with_plain_names(X: Table) -> Table:
-    """Return a frame whose columns are named ``x0, x1, ...``."""
-    names = [f"x{j}" for j in range(X.shape[1])]
-    if nw.dependencies.is_pandas_dataframe(X):
-        return X.set_axis(names, axis=1)
-    frame = nw.from_native(X, eager_only=True)
-    return frame.rename(dict(zip(frame.columns, names, strict=True))).to_native()
-
-
 def shuffle_columns(X: Table, columns: Array, order: Array) -> Table:
     """Return a copy of a table in which some columns have their rows in `order`."""
     if nw.dependencies.is_pandas_dataframe(X):

@@ -138,7 +138,7 @@ def _counting_order(values: Array) -> Array | None:
 
 def _code(y: Array) -> Array:
     return np.unique(
-        y if y.dtype.kind in "biuf" else y.astype(str), return_inverse=True
+        y if y.dtype.kind in "biufV" else y.astype(str), return_inverse=True
     )[1]
 
 

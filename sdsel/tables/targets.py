@@ -98,7 +98,9 @@ def require_labels(y: Array, name: str = "y") -> None:
 
 
 def could_be_labels(y: Array) -> bool:
-    """Tell whether `y` is one column of anything but fractions."""
+    """Tell whether `y` is one column of anything but fractions and records."""
+    if y.dtype.names:  # such as the events and times of survival
+        return False
     return y.ndim == 1 and (y.dtype.kind != "f" or bool((y == np.floor(y)).all()))
 
 

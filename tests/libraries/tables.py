@@ -3,6 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import is_classifier
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import KFold
+
+import sdsel
 
 BOOSTERS = ["lightgbm", "xgboost", "catboost"]
 
@@ -41,3 +46,28 @@ def booster(library, kind="Regressor", **params):
         "random_state": 0,
     }
     return getattr(pytest.importorskip(library), prefix + kind)(**own | small | params)
+
+
+def assert_follows(full, by_hand, X, y, columns):
+    """Check a subset's score, and ``get_estimator``, against a model made by hand."""
+    cv, chosen = KFold(2), X[list(columns)]
+    scoring = "neg_log_loss" if is_classifier(by_hand()) else "r2"
+    selector = sdsel.ForwardSelector(
+        full,
+        fixed=list(columns),
+        n_features_to_select=len(columns),
+        cv=cv,
+        scoring=scoring,
+    ).fit(X, y)
+    models = [by_hand().fit(chosen.iloc[a], y[a]) for a, _ in cv.split(X)]
+    scores = [
+        get_scorer(scoring)(model, chosen.iloc[b], y[b])
+        for model, (_, b) in zip(models, cv.split(X), strict=True)
+    ]
+    assert selector.best_score_ == pytest.approx(np.mean(scores), rel=1e-6)
+    train, held = next(cv.split(X))
+    ours = selector.get_estimator().fit(chosen.iloc[train], y[train])
+    assert get_scorer(scoring)(ours, chosen.iloc[held], y[held]) == pytest.approx(
+        scores[0]
+    )
+    return selector

@@ -1,3 +1,4 @@
+import functools
 import pickle
 
 import numpy as np
@@ -9,11 +10,19 @@ from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
-from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
+from sklearn.metrics import r2_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    TimeSeriesSplit,
+    TunedThresholdClassifierCV,
+)
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 
+import sdsel
 from sdsel.preprocessing.early_stopping import choose_watched, fit_estimator
 from tests.libraries.tables import BOOSTERS, booster, shops, toy
 
@@ -198,3 +207,133 @@ def test_watched_rows_are_whole_groups_and_leave_every_class(seed, grouped, orde
 def test_one_group_cannot_be_watched():
     with pytest.raises(ValueError, match="fixed number of rounds"):
         choose_watched(10, None, np.zeros(10), False)
+
+
+#: Each row has a weight of its own, by which a fit shows which rows it was given.
+WEIGHTS = 1 + np.arange(300) / 1024
+GROUPS = np.arange(300) % 30
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """The rows that each fit of LightGBM trains on, and those that it watches."""
+    cls, seen = type(booster("lightgbm")), []
+    original = cls.fit
+
+    @functools.wraps(original)
+    def fit(self, X, y, **params):
+        sides = params["sample_weight"], params["eval_sample_weight"][0]
+        seen.append([np.searchsorted(WEIGHTS, side) for side in sides])
+        return original(self, X, y, **params)
+
+    monkeypatch.setattr(cls, "fit", fit)
+    return seen
+
+
+def search(cls=sdsel.ForwardSelector, **params):
+    model = booster("lightgbm", **STOPS)
+    return cls(model, n_features_to_select=2, random_state=0, **params)
+
+
+def with_a_step(cv):
+    return make_pipeline(sdsel.ManualSelector(list("abd")), search(cv=cv))
+
+
+USES = {
+    "forward": lambda cv, X, y, **given: search(cv=cv).fit(X, y, **given),
+    "shortlist": lambda cv, X, y, **given: search(cv=cv, shortlist=2).fit(
+        X, y, **given
+    ),
+    "ranking": lambda cv, X, y, **given: search(
+        sdsel.RankingSelector, cv=cv, ranker="importance"
+    ).fit(X, y, **given),
+    "components": lambda cv, X, y, **given: sdsel.PCACV(search().estimator, cv=cv).fit(
+        X, y, **given
+    ),
+    "model": lambda cv, X, y, **given: sdsel.SelectedModel(search(cv=cv)).fit(
+        X, y, **given
+    ),
+    "assess": lambda cv, X, y, **given: sdsel.assess(
+        search(cv=cv), X, y, cv=cv, **given
+    ),
+    "assess steps": lambda cv, X, y, **given: sdsel.assess(
+        with_a_step(cv), X, y, cv=cv, **given
+    ),
+}
+
+
+@pytest.mark.parametrize("use", ["forward", "shortlist", "components"])
+def test_no_validation_row_is_watched(fits, use):
+    X, y = toy()
+    USES[use](KFold(2), X, y, sample_weight=WEIGHTS)
+    seen = {tuple(np.sort(np.concatenate(sides))) for sides in fits}
+    assert seen == {tuple(train) for train, _ in KFold(2).split(X)}
+
+
+def test_x_val_is_not_watched(fits):
+    X, y = toy(400)
+    search().fit(X[:300], y[:300], X_val=X[300:], y_val=y[300:], sample_weight=WEIGHTS)
+    assert {(len(train), len(watched)) for train, watched in fits} == {(240, 60)}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_the_latest_rows_are_watched_under_splits_in_time(fits, use):
+    USES[use](TimeSeriesSplit(2), *toy(), sample_weight=WEIGHTS)
+    assert {train.max() < watched.min() for train, watched in fits} == {True}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_whole_groups_are_watched(fits, use):
+    USES[use](GroupKFold(2), *toy(), sample_weight=WEIGHTS, groups=GROUPS)
+    assert {
+        np.isin(GROUPS[watched], GROUPS[train]).any() for train, watched in fits
+    } == {False}
+
+
+def test_a_tree_selector_stops_on_whole_groups(fits):
+    selector = sdsel.TreeSelector(search().estimator)
+    selector.fit(*toy(), sample_weight=WEIGHTS, groups=GROUPS)
+    ((train, watched),) = fits
+    assert not np.isin(GROUPS[watched], GROUPS[train]).any()
+
+
+@by_hand
+@pytest.mark.parametrize("library", BOOSTERS)
+@pytest.mark.parametrize("encode", [False, True])
+def test_a_subsets_score_is_that_of_a_booster_stopped_by_hand(library, encode):
+    X, y = toy()
+    X, weights, cv = X.round() if encode else X, weights_for(y), TimeSeriesSplit(2)
+
+    def encoder():
+        return TargetEncoder(target_type="continuous", cv=KFold(3))
+
+    model = booster(library, **STOPS)
+    model = make_pipeline(encoder(), model) if encode else model
+    selector = sdsel.ForwardSelector(
+        model, fixed=["b", "d"], n_features_to_select=2, cv=cv
+    )
+    scores = []
+    for train, held in cv.split(X):
+        rows, n_fit = X[["b", "d"]].to_numpy(), len(train) * 4 // 5
+        if encode:
+            first = (step := encoder()).fit_transform(rows[:n_fit], y[:n_fit])
+            rows = np.vstack([first, step.transform(rows[n_fit:])])
+        theirs = booster(library, **STOPS)
+        fit_by_hand(
+            library, theirs, rows[train], y[train], weights[train], train >= n_fit
+        )
+        scores.append(
+            r2_score(y[held], theirs.predict(rows[held]), sample_weight=weights[held])
+        )
+    selector.fit(X, y, sample_weight=weights)
+    assert selector.best_score_ == pytest.approx(np.mean(scores))
+
+
+def test_a_rankers_queries_are_watched_whole():
+    X, y = toy()
+    model = booster("xgboost", "Ranker", **STOPS)
+    fit_estimator(model, X.assign(qid=np.arange(300) // 7), y > 0, {}, ordered=True)
+    by_hand = booster("xgboost", "Ranker", **STOPS)
+    X, y = X.assign(qid=np.arange(300) // 7), y > 0  # the last 9 of 43 queries
+    by_hand.fit(X[:238], y[:238], eval_set=[(X[238:], y[238:])], verbose=False)
+    assert model.evals_result() == by_hand.evals_result()

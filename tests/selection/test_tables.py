@@ -28,7 +28,7 @@ from sklearn.model_selection import (
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 import sdsel
@@ -230,8 +230,6 @@ def test_settings_that_name_columns_follow_the_subset(full, cut, wrap):
 @pytest.mark.parametrize(
     ("estimator", "setting"),
     [
-        (LGBMClassifier(monotone_constraints=[0, 1, 0, 0, 0]), "monotone_constraints"),
-        (XGBClassifier(interaction_constraints="[[0, 1]]"), "interaction_constraints"),
         (make_pipeline(PCA(), trees(monotonic_cst=[1] * 5)), "monotonic_cst.*PCA"),
         (GridSearchCV(trees(), {"categorical_features": [[0]]}), "categorical_f.*grid"),
         (
@@ -392,8 +390,9 @@ def test_errors_say_what_to_do():
     inner = GridSearchCV(GaussianNB(), {}, cv=GroupKFold(2))
     with pytest.raises(ValueError, match="enable_metadata_routing"):
         sdsel.ForwardSelector(inner).fit(table, labels, groups=np.arange(240) % 9)
+    needs_two = make_pipeline(FunctionTransformer(np.diff), GaussianNB())
     with pytest.raises(ValueError, match="subset of 1 feature"):
-        sdsel.ForwardSelector(make_pipeline(PCA(3), GaussianNB())).fit(table, labels)
+        sdsel.ForwardSelector(needs_two).fit(table, labels)
 
 
 def test_odd_column_labels():
