@@ -21,7 +21,7 @@ from sdsel.preprocessing.column_settings import restrict
 from sdsel.problem.problem import Problem, Rows
 from sdsel.problem.scorer import Scorer
 from sdsel.tables.categories import name_columns, plain_columns
-from sdsel.tables.reading import as_numbers, column_labels, is_frame
+from sdsel.tables.reading import as_numbers, column_labels, is_frame, narrow_integers
 from sdsel.tables.suspects import warn_of_misaligned_index
 from sdsel.tables.targets import (
     encode_classes,
@@ -175,6 +175,7 @@ def _find_truths(
 
 def in_container(y: Any, original: Any) -> Any:
     """Keep a series, or a frame of several targets, as the user gave it."""
+    original = narrow_integers(original)
     if nw.dependencies.is_into_series(original):
         return (
             original

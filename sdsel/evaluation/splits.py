@@ -30,6 +30,7 @@ from sdsel.evaluation.settings import default_scoring, final_step
 from sdsel.preprocessing.early_stopping import are_ordered
 from sdsel.problem.problem import LeaveOneOutSplits, Problem, Split
 from sdsel.problem.scorer import Scorer
+from sdsel.tables.fingerprints import keep_apart
 from sdsel.tables.reading import fits_dense
 from sdsel.tables.suspects import find_saved_indices
 
@@ -177,7 +178,8 @@ def _warn_of_copies_in_validation(problem: Problem) -> None:
         return
     codes = None if problem.classes is None else np.append(rows.truth, held.truth)
     split = np.arange(len(rows)), len(rows) + np.arange(len(held))
-    warn_of_divided_copies(problem.coded.values, codes, problem.classes, [split])
+    cells = keep_apart(problem.coded.values, rows.X, held.X)
+    warn_of_divided_copies(cells, codes, problem.classes, [split])
 
 
 def _require_routed_groups(problem: Problem) -> None:

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GroupKFold
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
@@ -83,6 +85,15 @@ SAME_AS_CLEAN = cases(
         pl.from_pandas(FRAME).cast({"a": pl.Decimal(9, 2)}),
         y,
     ),
+    *(
+        (
+            f"polars {dtype}",
+            ESTIMATORS,
+            pl.from_pandas(FRAME).cast({"a": pl.Int128}),
+            pl.Series(y, dtype=dtype),
+        )
+        for dtype in (pl.Int128, getattr(pl, "UInt128", pl.UInt64))
+    ),
     ("sparse", ESTIMATORS[:-1], sparse.coo_array(X), y),
     ("text labels", SUPERVISED, X, np.array(["no", "yes"])[y]),
     (
@@ -97,6 +108,7 @@ SAME_AS_CLEAN = cases(
         X,
         pl.Series(np.array(["no", "yes"])[y], dtype=pl.Categorical),
     ),
+    ("StringDType labels", SUPERVISED, X, np.array(["no", "yes"], "T")[y]),
     ("boolean labels", SUPERVISED, X, y == 1),
     ("float labels", SUPERVISED, X, y * 1.0),
     ("column-vector labels", SUPERVISED, X, pd.DataFrame({"y": y})),
@@ -169,6 +181,13 @@ REFUSED = cases(
         r"missing.*row\(s\) 39",
     ),
     ("NA label", SUPERVISED, X, pd.array([None, *(y[1:] > 0)], "boolean"), "missing"),
+    (
+        "gap in StringDType labels",
+        SUPERVISED,
+        X,
+        np.array([None, *y[1:].astype(str)], np.dtypes.StringDType(na_object=None)),
+        r"missing.*row\(s\) 0",
+    ),
     ("mixed labels", SUPERVISED, X, ["0", *y[1:]], "mixes"),
     ("continuous", SUPERVISED, X, np.linspace(0, 1, 40), "continuous.*regressor"),
     (
@@ -316,3 +335,27 @@ def test_large_sparse_input_is_never_made_dense():
     for cls in (sdsel.PCA, sdsel.LDA, sdsel.PCACV, sdsel.TreeSelector):
         with pytest.raises(ValueError, match="256 MB"):
             cls().fit(table, rows % 2)
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.FitFailedWarning")
+@pytest.mark.parametrize("cls", CHOOSERS)
+def test_pandas_na_among_objects_is_a_gap_like_any_other(cls):
+    clean, odd = (make(cls).fit(GAPS[name], y) for name in ("nan", "NA in objects"))
+    assert_array_equal(odd.support_, clean.support_)
+    assert getattr(odd, "best_score_", 0) == getattr(clean, "best_score_", 0)
+
+
+@pytest.mark.parametrize(
+    "convert", [partial(pl.Series, dtype=pl.Int128), lambda a: a.astype("T")]
+)
+@pytest.mark.parametrize("cv", [None, GroupKFold(2)])
+def test_labels_and_groups_that_scikit_learn_cannot_read(convert, cv):
+    groups = np.arange(len(y)) // 4
+    selector = sdsel.ForwardSelector(
+        GaussianNB(), cv=cv, engine="refit", random_state=0
+    )
+    clean, odd = (
+        sdsel.assess(selector, X, form(y), groups=form(groups), random_state=0)
+        for form in (np.asarray, convert)
+    )
+    assert_array_equal(odd.scores, clean.scores)

@@ -77,6 +77,16 @@ def test_a_selector_tells_such_rows_apart_too(frame):
     assert scores[0] == scores[1]
 
 
+@pytest.mark.filterwarnings("error:.*exact copy")
+def test_validation_rows_with_other_vast_ids_are_no_copies():
+    X = pd.DataFrame({"a": NOISE, "b": NOISE[::-1], "shop": 2**60})
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    selector = sdsel.ForwardSelector(model, n_features_to_select=1)
+    with pytest.warns(UserWarning, match="exact copy"):
+        selector.fit(X, y, X_val=X, y_val=y)
+    selector.fit(X, y, X_val=X.assign(shop=2**60 + 1), y_val=y)
+
+
 WIDE = [getattr(pl, name) for name in ("Int128", "UInt128") if hasattr(pl, name)]
 
 
