@@ -166,8 +166,9 @@ class Stage:
         first, *later = self.steps or [None]
         branches: list[tuple[list[Estimator], Array, int | None]]
         if type(first) is ColumnTransformer:
-            self._threshold = first.sparse_threshold
-            # Whether later steps get a sparse matrix would depend on the subset.
+            # Later steps must be given no sparse matrix, as that would depend on the
+            # subset. So what is sparse then comes of them, and stays so.
+            self._threshold = np.inf if later else first.sparse_threshold
             branches = [
                 (steps + later, columns, len(steps))
                 for steps, columns in _list_branches(first, X)

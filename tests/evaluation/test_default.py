@@ -14,6 +14,7 @@ X, y = customers()
 FORMS = {
     "pandas": X,
     "nullable": X.convert_dtypes(),
+    "objects": X.convert_dtypes().astype(object),
     "categories": X.astype({"region": "category", "paperless": "category"}),
     "polars": pl.from_pandas(X),
     "array": X.to_numpy(),

@@ -36,7 +36,7 @@ from sdsel.evaluation.splits import with_scoring
 from sdsel.preprocessing.steps import PER_COLUMN
 from sdsel.scoring.choose import choose_scorer
 from sdsel.scoring.fitting import EstimatorFits
-from tests.helpers import evaluations, letters
+from tests.helpers import evaluations, letters, splits_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -311,6 +311,32 @@ def test_a_column_that_a_step_refuses_costs_only_its_own_subsets():
     scores, _, refitted = compare(X, y, bins, ONE_HOT, Ridge(), "r2", SOME_SUBSETS)
     assert np.isnan(scores).tolist() == [True, False, True, True]
     assert (0, 3) not in refitted
+
+
+def test_only_subsets_below_the_sparse_threshold_leave_least_squares():
+    X, y = table(0, gaps=[])
+    encoder = pre.OneHotEncoder(handle_unknown="ignore")
+    _, _, refitted = compare(
+        X, y, FILL, encoder, Ridge(), "r2", [(0,), (0, 1, 3), (2,)]
+    )
+    assert refitted == {(0,)}
+
+
+@pytest.mark.parametrize(
+    ("encoder", "later", "model"),
+    [
+        (pre.OneHotEncoder(), pre.QuantileTransformer(n_quantiles=9), TIGHT),
+        ("passthrough", pre.KBinsDiscretizer(2, strategy="uniform"), LDA()),
+    ],
+    ids=["refuses a sparse matrix with negative cells", "makes a sparse matrix"],
+)
+def test_sparseness_behind_a_column_transformer(encoder, later, model):
+    X, y = letters()
+    X = pd.DataFrame({"city": np.arange(len(y)) % 12, "b": X["b"]})
+    columns = ColumnTransformer([("city", encoder, [0])], remainder="passthrough")
+    pipeline = make_pipeline(columns, later, model)
+    ours = our_scores(pipeline, X, y, splits_of(X, y), "accuracy", [(0, 1)])[0]
+    assert np.isnan([*ours, plain_score(pipeline, X, y, 2, "accuracy")]).all()
 
 
 def test_a_forest_takes_gaps_but_not_in_a_sparse_matrix():

@@ -17,9 +17,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import RobustScaler
 
 import sdsel
+from sdsel.core.batches import NOTHING, Additions
+from sdsel.core.budget import Budget
 from sdsel.engines.engine import Status
 from sdsel.engines.linear.gaussian import GaussianEngine, NaiveBayes
-from tests.helpers import letters
+from sdsel.evaluation.inputs import Inputs, read_problem
+from sdsel.evaluation.splits import with_scoring
+from sdsel.scoring.choose import choose_scorer
+from sdsel.scoring.fitting import EstimatorFits
+from tests.helpers import letters, refit_score, splits_of
 
 
 @pytest.fixture
@@ -123,3 +129,34 @@ def test_what_any_one_split_says_of_a_subset_holds(
     monkeypatch.setattr(GaussianEngine, "prepare", prepare)
     with warnings.catch_warnings(action="ignore"):
         assert_allclose(selector.fit(X, y).get_evaluations()["score"], expected)
+
+
+def with_two_declined(budget):
+    """A driver, its batch, and the true scores. Columns 1 and 3 need a refit."""
+    X, y = letters()
+    X = X.to_numpy() * [1, 1e120, 1, 1e120, 1]
+    inputs, splits = Inputs(X, y), splits_of(X, y, 1)
+    problem = read_problem(inputs, GaussianNB(), None).resample(splits)
+    driver = choose_scorer(
+        with_scoring(problem, inputs, "accuracy", None), budget=budget
+    )
+    true = [refit_score(GaussianNB(), X, y, splits, [j], "accuracy") for j in range(5)]
+    return driver, Additions(NOTHING, np.arange(5)), true
+
+
+def test_each_refit_lands_on_its_own_subset():
+    driver, batch, true = with_two_declined(Budget())
+    assert_allclose(driver.score(batch).mean(axis=1), true)
+
+
+def test_subsets_that_time_leaves_unrefitted_get_no_score(monkeypatch):
+    budget = Budget(1000)
+    budget.has_result = True
+    driver, batch, true = with_two_declined(budget)
+
+    def slowly(*arguments, score=EstimatorFits.score):
+        monkeypatch.setattr(Budget, "seconds_left", -1)
+        return score(*arguments)
+
+    monkeypatch.setattr(EstimatorFits, "score", slowly)
+    assert_allclose(driver.score(batch).mean(axis=1), true[:3])
