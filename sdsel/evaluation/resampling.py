@@ -15,9 +15,8 @@ from sdsel.core.messages import muted
 from sdsel.core.parameters import is_whole
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.evaluation.splits import is_splitter, takes_groups
-from sdsel.problem.problem import take_metadata
 from sdsel.scoring.workers import Workers
-from sdsel.tables.reading import take_rows
+from sdsel.tables.reading import take_metadata, take_rows
 from sdsel.tables.suspects import SAVED_INDEX_WARNING
 
 _Result = TypeVar("_Result")

@@ -15,10 +15,16 @@ from sdsel.evaluation.inputs import Inputs, problem_on, read_problem
 from sdsel.evaluation.splits import takes_groups
 from sdsel.extraction.projection import Projection
 from sdsel.inspection.origins import Choice, trace_back
-from sdsel.problem.problem import Problem, take_metadata
+from sdsel.problem.problem import Problem
 from sdsel.scoring.choose import choose_scorer
 from sdsel.selection.manual import ManualSelector
-from sdsel.tables.reading import as_table, is_frame, stack_rows, take_rows
+from sdsel.tables.reading import (
+    as_table,
+    is_frame,
+    stack_rows,
+    take_metadata,
+    take_rows,
+)
 
 
 class Chain(BaseEstimator):

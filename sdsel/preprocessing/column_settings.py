@@ -51,6 +51,8 @@ __all__ = [
 
 #: Under these parameters, a wrapper holds what gets predictions or targets, and not X.
 _NOT_FOR_X = ("final_estimator", "meta_classifier", "meta_regressor", "transformer")
+#: With one of these set, a stack hands on the columns of X beside the predictions.
+_ALSO_FOR_X = ("passthrough", "use_features_in_secondary")
 #: Steps that pass on only what they list, so that skipping one would pass on too much.
 _PICKERS = ("ColumnSelector", "ManualSelector", "SelectCols")
 _MAY_BE_EMPTY = {"exclude_cols", "fixed", "specific_transformers"}
@@ -156,14 +158,12 @@ def _restrict(part: Estimator, reach: _Reach) -> Estimator:
     if isinstance(part, ColumnTransformer):
         return _restrict_branches(part, reach)
     if isinstance(part, Pipeline):
-        for position, (name, step) in enumerate(part.steps):
+        steps = []
+        for name, step in part.steps:
             kept, step = keeps_columns(step), _restrict(step, reach)
-            part.steps = [
-                *part.steps[:position],
-                (name, step),
-                *part.steps[position + 1 :],
-            ]
+            steps.append((name, step))
             reach = reach.after(step, kept=kept)
+        part.steps = steps
         return part
     settings = _rewrite(part, reach)
     if _has_nothing_to_do(part, settings, reach):
@@ -182,11 +182,12 @@ def _restrict(part: Estimator, reach: _Reach) -> Estimator:
 def _restrict_inner(holder: Estimator, reach: _Reach, *, picks: bool) -> None:
     if picks:  # as skrub's ApplyToCols does
         reach = replace(reach, changed_by=type(holder).__name__, steps=())
-    new = {
-        id(inner): _restrict(inner, reach)
-        for name, inner in inner_estimators(holder)
-        if picks or name not in _NOT_FOR_X
-    }
+    new = {}
+    for name, inner in inner_estimators(holder):
+        if picks or name not in _NOT_FOR_X:
+            new[id(inner)] = _restrict(inner, reach)
+        elif any(map(vars(holder).get, _ALSO_FOR_X)) and names_columns(inner):
+            raise cannot_follow(name, "Leave out its settings by column.")
     replace_parts(vars(holder), lambda part: new.get(id(part), part))
 
 

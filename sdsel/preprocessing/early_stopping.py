@@ -21,7 +21,7 @@ from sdsel.preprocessing.nesting import (
     parts_of,
     replace_parts,
 )
-from sdsel.tables.reading import column_labels, take_rows
+from sdsel.tables.reading import column_labels, take_metadata, take_rows
 
 _WATCHED_SHARE = 0.2
 
@@ -175,12 +175,11 @@ def _steps(estimator: Estimator) -> list[Estimator]:
 
 
 def _take(X: Table, y: Any, params: Params, rows: Array) -> tuple[Table, Any, Params]:
-    by_row = {
-        name: np.asarray(value)[rows]
-        for name, value in params.items()
-        if hasattr(value, "__len__") and len(value) == X.shape[0]
-    }
-    return take_rows(X, rows), take_rows(y, rows), params | by_row
+    return (
+        take_rows(X, rows),
+        take_rows(y, rows),
+        take_metadata(params, rows, X.shape[0]),
+    )
 
 
 def _queries(X: Table, params: Params) -> Any:

@@ -17,7 +17,7 @@ from sdsel.problem.metrics import Metric, Needs, Truth, find_metric
 from sdsel.problem.scorer import Scorer
 from sdsel.tables.categories import Coded, code_tables
 from sdsel.tables.fingerprints import keep_apart
-from sdsel.tables.reading import fits_dense, is_frame, take_rows
+from sdsel.tables.reading import fits_dense, is_frame, take_metadata, take_rows
 
 Split = tuple[Array, Array]
 
@@ -278,16 +278,6 @@ class Problem:
             return False
         scored = (_count_classes(codes[rows]) for rows in self.scored_rows)
         return min(self.fewest_classes, *scored) == len(self.classes)
-
-
-def take_metadata(params: dict[str, Any], index: Array, n_rows: int) -> dict[str, Any]:
-    """Index the parameters that have a value per row, and keep the others."""
-
-    def take(value: Any) -> Any:
-        shape = (len(value),) if isinstance(value, list | tuple) else np.shape(value)
-        return np.asarray(value)[index] if shape[:1] == (n_rows,) else value
-
-    return {name: take(value) for name, value in params.items()}
 
 
 def _refuse_other_metadata(params: dict[str, Any]) -> None:

@@ -13,8 +13,8 @@ from sklearn.utils.metaestimators import available_if
 from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.problem.metrics import Metric, Needs, Truth
-from sdsel.problem.problem import Problem, take_metadata
-from sdsel.tables.reading import take_rows
+from sdsel.problem.problem import Problem
+from sdsel.tables.reading import take_metadata, take_rows
 
 
 def _response(name: str) -> Any:

@@ -174,6 +174,16 @@ def take_rows(X: Table, rows: Array | slice) -> Table:
     return nw.from_native(X, allow_series=True)[rows].to_native()
 
 
+def take_metadata(params: dict[str, Any], index: Array, n_rows: int) -> dict[str, Any]:
+    """Index the parameters that have a value per row, and keep the others."""
+
+    def take(value: Any) -> Any:
+        shape = (len(value),) if isinstance(value, list | tuple) else np.shape(value)
+        return np.asarray(value)[index] if shape[:1] == (n_rows,) else value
+
+    return {name: take(value) for name, value in params.items()}
+
+
 def stack_rows(top: Table, bottom: Table) -> Table:
     """Join two checked tables of one kind that have the same columns."""
     if is_frame(top):

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.ensemble import StackingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -108,6 +109,7 @@ def test_xgboosts_feature_types_follow():
 
 @pytest.mark.parametrize("given", [["shop"], ("shop",), [2], np.array([2])], ids=repr)
 @pytest.mark.parametrize("dtype", ["category", object])
+@pytest.mark.slow
 def test_catboost_takes_categories(given, dtype):
     X, y = shops()
     X = X.astype({"shop": dtype})
@@ -202,6 +204,14 @@ def test_columns_that_a_booster_may_not_use_are_no_candidates(library, setting):
             "mc, after the step PCA",
         ),
         (
+            lambda: StackingRegressor(
+                [("ridge", Ridge())],
+                booster("lightgbm", cat_feature=[1]),
+                passthrough=True,
+            ),
+            "final_estimator refers to columns",
+        ),
+        (
             lambda: GridSearchCV(booster("lightgbm"), {"cat_feature": [[0]]}),
             "cat_feature, in a grid",
         ),
@@ -256,6 +266,7 @@ def test_a_ranker_finds_its_queries_among_the_columns():
 
 @pytest.mark.parametrize("library", BOOSTERS)
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas])
+@pytest.mark.slow
 def test_names_that_a_booster_refuses_change_nothing(library, frame):
     X, y = toy()
     awkward = X.set_axis(["x1", "v [m/s]", "a b", "a_b", 'x<"3":{}'], axis=1)
@@ -280,6 +291,7 @@ def test_names_that_a_booster_refuses_change_nothing(library, frame):
         lambda X: pl.from_pandas(X).to_arrow(),
     ],
 )
+@pytest.mark.slow
 def test_the_kind_of_frame_changes_nothing(library, store):
     X, y = shops()
     X = X.assign(b=(4 * X.b).round() / 4, e=X.e.where(X.a < 1))

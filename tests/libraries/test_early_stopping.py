@@ -139,6 +139,7 @@ def test_a_transformed_target_is_watched_on_its_new_scale():
         lambda model: TunedThresholdClassifierCV(model, cv=2, thresholds=5),
     ],
 )
+@pytest.mark.slow
 def test_a_wrapped_booster_stops_and_nothing_of_ours_stays(library, wrap):
     X, y = toy()
     model = wrap(booster(library, "Classifier", **STOPS))
