@@ -119,7 +119,7 @@ def record(folder, only_new):
     )
     stored["map"] = sdsel.AffineMap.from_estimator(steps.fit(X, y))
     expected["map"] = steps.transform(X[::60]).tolist()
-    model = sdsel.SelectedModel(estimators()["forward_pipeline"]).fit(X, y)
+    model = sdsel.SelectedModel(estimators()["forward_steered"]).fit(X, y)
     stored["model"], expected["model"] = model, predictions(model, X)
     stored["explanation"] = sdsel.explain(model, X, y, random_state=0)
     expected["explanation"] = repr(stored["explanation"])

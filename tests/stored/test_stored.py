@@ -39,8 +39,9 @@ def cases(names):
 
 def load(release, name):
     expected = stored_in(release)[name]
-    if name == "tree" and not sklearn.__version__.startswith("1.9."):
-        name += ".sklearn-1.10"  # that version cannot open its own older trees
+    # That version cannot open its own older trees and logistic regressions.
+    if name in ("tree", "forward_pipeline") and sklearn.__version__[:4] != "1.9.":
+        name += ".sklearn-1.10"
     return pickle.loads((release / f"{name}.pickle").read_bytes()), expected
 
 
