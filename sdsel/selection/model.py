@@ -89,8 +89,8 @@ class SelectedModel(ClonesEstimator, Versioned, MetaEstimatorMixin, BaseEstimato
         The model, fitted on the chosen columns in the order of `X`.
     pipeline_ : Pipeline
         That same model in a plain scikit-learn pipeline, which needs sdsel only if your
-        estimator has parts of it. It finds the chosen columns of a frame by name. If
-        they had no names, give it just those columns.
+        estimator has parts of it. It finds the chosen columns of a pandas or polars
+        frame by name. For other tables, give it just those columns.
     classes_ : ndarray of shape (n_classes,)
         A classifier's labels.
     n_features_in_ : int
@@ -158,7 +158,7 @@ class SelectedModel(ClonesEstimator, Versioned, MetaEstimatorMixin, BaseEstimato
 
         validate_data(self, X, "no_validation", skip_check_array=True)
         self.selector_, self.estimator_ = selector, model
-        self.pipeline_ = _plain_pipeline(model, kept)
+        self.pipeline_ = _plain_pipeline(model, kept, given)
         labels = column_labels(X)
         self._labels_ = labels and [plain_label(labels[j]) for j in chosen]
         self._chosen_ = chosen
@@ -334,29 +334,25 @@ def _take(X: Table, columns: Array) -> Table:
     return take_columns(X, columns) if len(columns) else np.empty((X.shape[0], 0))
 
 
-def _plain_pipeline(model: Estimator, kept: Table) -> Pipeline:
-    """Put a step in front of a fitted model that finds its columns in any frame.
+def _plain_pipeline(model: Estimator, kept: Table, given: Table) -> Pipeline:
+    """Put steps before a fitted model that make the `given` frame from the user's.
 
-    A leading ``ColumnTransformer`` does that itself. ONNX could not follow a second
-    one, which would have to put text and numbers in one tensor.
+    A leading ``ColumnTransformer`` finds its columns itself. ONNX could not follow a
+    second one, which would have to put text and numbers in one tensor.
     """
-    labels = column_labels(kept) or []
-    named = labels and all(isinstance(label, str) for label in labels)
+    labels, names = column_labels(kept) or [], column_labels(given) or []
+    library = nw.from_native(kept).implementation.value if labels else None
+    named = library in ("pandas", "polars") and all(isinstance(n, str) for n in labels)
     if not named or isinstance(flatten(model)[0], ColumnTransformer):
         return Pipeline([("model", model)])
-    row = nw.from_native(kept, eager_only=True).head(1)
-    wanted = nw.from_native(adapt_to_booster(model, row.to_native()), eager_only=True)
     picker = ColumnTransformer(
         [("chosen", "passthrough", labels)], verbose_feature_names_out=False
     )
-    if wanted.columns != labels:  # a booster would refuse the names
-        pairs = zip(wanted.columns, labels, strict=True)
-        picker.transformers = [(new, "passthrough", [old]) for new, old in pairs]
-        picker.verbose_feature_names_out = "{transformer_name}"
-    picker.set_output(
-        transform="polars" if row.implementation.is_polars() else "pandas"
-    )
-    steps = [("columns", picker.fit(row.to_native()))]
-    if row.implementation.is_polars() and wanted.implementation.is_pandas():
+    steps = [("columns", picker.set_output(transform=library).fit(kept.head(1)))]
+    if names != labels:  # a booster would refuse them
+        new_names = dict(zip(labels, names, strict=True))
+        by = {"mapping" if library == "polars" else "columns": new_names}
+        steps.append(("names", FunctionTransformer(methodcaller("rename", **by))))
+    if library == "polars" and nw.dependencies.is_pandas_dataframe(given):
         steps.append(("pandas", FunctionTransformer(methodcaller("to_pandas"))))
     return Pipeline([*steps, ("model", model)])

@@ -29,6 +29,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
+from xgboost import XGBRegressor
 
 import sdsel
 from sdsel import ForwardSelector, ManualSelector, SelectedModel, explain
@@ -104,7 +105,9 @@ MODELS = [
 ]
 
 
-@pytest.mark.parametrize("engine", ["auto", "refit"])
+@pytest.mark.parametrize(
+    "engine", ["auto", pytest.param("refit", marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize(("model", "scoring"), MODELS)
 def test_the_figures_are_those_of_plain_refits(model, scoring, engine):
     X, y = planted(n_noise=0)
@@ -198,6 +201,14 @@ def test_a_column_that_the_users_solver_cannot_use_gains_nothing(kept):
     )
     table = table_of(by_hand(kept, model, X, y), X, y)
     check_against(table, refits(model, X, y, folds, "balanced_accuracy"))
+
+
+def test_a_booster_that_stops_early_is_explained():
+    X, y = planted(n_noise=0)
+    booster = XGBRegressor(n_estimators=30, max_depth=2, early_stopping_rounds=2)
+    X = X[["a", "b", "twin"]]
+    table = table_of(by_hand(["a", "b"], booster, X, y), X, y)
+    assert stand_ins(table) == {"a": "twin", "twin": "a"}
 
 
 def test_groups_stay_whole():

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import sklearn
 from lightgbm import LGBMClassifier
@@ -51,6 +52,7 @@ def listing_columns(model, text=("region", "contract"), numbers=("tenure", "inco
     )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     [
@@ -74,6 +76,7 @@ def test_standard_checks(estimator, check):
         (two(None), LOGISTIC),
         (two(None, criterion="fisher"), LOGISTIC),
         (make(sdsel.TreeSelector, n_features_to_select=2), LOGISTIC),
+        (make(sdsel.RelevanceSelector, n_repeats=5), LOGISTIC),
         (ManualSelector([3, 1]), LOGISTIC),
         (SelectKBest(k=2), LOGISTIC),
         (RFE(LOGISTIC, n_features_to_select=2), LOGISTIC),
@@ -130,6 +133,12 @@ def test_columns_that_are_labelled_by_numbers_are_found_by_label():
     assert_array_equal(model.predict(table[[1, 0]]), model.predict(table))
 
 
+def test_an_arrow_table_is_a_frame_too():
+    model = SelectedModel(two()).fit(pa.table(X), y)
+    assert model.score(pa.table(X[["d", "b"]]), y) > 0.95
+    assert model.pipeline_.score(pa.table(X[["b", "d"]]), y) > 0.95
+
+
 def test_an_array_needs_all_its_columns_and_may_be_sparse():
     model = SelectedModel(two()).fit(sparse.csr_array(X), y)
     assert model.score(X.to_numpy(), y) > 0.95
@@ -141,7 +150,9 @@ def test_an_array_needs_all_its_columns_and_may_be_sparse():
 @pytest.mark.parametrize("booster", [LGBMClassifier, XGBClassifier])
 def test_a_booster_gets_categories_and_names_that_it_can_read(booster, convert):
     table, leaves = customers()
-    table = table.astype({"contract": "category"}).add_suffix(" [m/s]")
+    table = table.astype({"contract": "category"}).rename(
+        columns={"tenure": "v [m/s]", "contract": "a__b"}
+    )
     quiet = {"verbose": -1} if booster is LGBMClassifier else {"enable_categorical": 1}
     model = SelectedModel(ManualSelector([1, 3]), booster(n_estimators=30, **quiet))
     model.fit(convert(table), leaves == "yes")
@@ -241,6 +252,12 @@ def test_weights_reach_the_selector_the_model_and_the_score(wrap, routing):
         model.fit(X, target, sample_weight=weights, groups=np.arange(len(y)) // 2)
         assert model.score(X, target, weights) == pytest.approx(expected)
     assert_allclose(model.predict(X), by_hand.predict(kept))
+
+
+def test_a_model_that_takes_no_weights_loses_the_rows_of_weight_zero():
+    weights = np.arange(len(y)) % 2
+    model = SelectedModel(two(None)).fit(X, y, sample_weight=weights)
+    assert model.estimator_[-1].n_samples_fit_ == weights.sum()
 
 
 def test_validation_rows_reach_only_the_selector():
