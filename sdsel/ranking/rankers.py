@@ -57,7 +57,7 @@ def read_rankers(ranker: Any) -> list[Ranker]:
 
 
 @dataclass(frozen=True)
-class Candidates:
+class Contenders:
     """The features of a problem, to be ordered from samples of its rows."""
 
     problem: Problem
@@ -120,12 +120,12 @@ def _run_filter(
 
 
 def _run_users_code(
-    ranker: Ranker, deadline: float, candidates: Candidates, rows: Array
+    ranker: Ranker, deadline: float, contenders: Contenders, rows: Array
 ) -> Array:
-    problem, X = candidates.problem, candidates.X
+    problem, X = contenders.problem, contenders.X
     if isinstance(ranker, str):
         budget = Budget(deadline - time.time())
-        return rank_by_importance(problem, candidates.fixed, rows, budget)
+        return rank_by_importance(problem, contenders.fixed, rows, budget)
     scores = ranker(take_rows(X, rows), problem.rows.take(rows).y)
     # scikit-learn's score functions return p-values too.
     scores = np.asarray(scores[0] if isinstance(scores, tuple) else scores, dtype=float)
@@ -134,7 +134,7 @@ def _run_users_code(
             f"ranker must return a score for each of the {X.shape[1]} columns of X, "
             f"but {ranker!r} returned the shape {scores.shape}."
         )
-    order = candidates.features.owners(X.shape[1])[best_first(scores)]
+    order = contenders.features.owners(X.shape[1])[best_first(scores)]
     return order[order >= 0]
 
 

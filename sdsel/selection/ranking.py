@@ -17,7 +17,7 @@ from sdsel.evaluation.callbacks import Tasks
 from sdsel.objective.objective import Objective
 from sdsel.objective.scores import Scores
 from sdsel.ranking.failing import find_failing, put_last
-from sdsel.ranking.rankers import Candidates, Ranker, read_rankers
+from sdsel.ranking.rankers import Contenders, Ranker, read_rankers
 from sdsel.scoring.choose import choose_scorer
 from sdsel.search.estimator import MOST_HELD_OUT, Scoring
 from sdsel.search.prefixes import allowed_part, prefixes, smooth, typical_error
@@ -201,14 +201,14 @@ class RankingSelector(SearchingSelector):
 
     def _run(self, plan: Plan, budget: Budget, tasks: Tasks) -> Run:
         """Run a search for each ranker while time lasts, and return the best."""
-        candidates = Candidates(plan.problem, plan.X, plan.features, plan.space.fixed)
+        contenders = Contenders(plan.problem, plan.X, plan.features, plan.space.fixed)
         splits = plan.problem.splits
         samples = [np.arange(len(plan.problem.rows)), *(train for train, _ in splits)]
         best: Run | None = None
         failing: Array | None = None
         for ranker in read_rankers(self.ranker):
             try:
-                orders = candidates.rank(ranker, samples, self.n_jobs, budget)
+                orders = contenders.rank(ranker, samples, self.n_jobs, budget)
             except BudgetSpent:
                 break
             except BaseException:
