@@ -24,7 +24,7 @@ SHARED = [
 ]
 #: Where a class means something else by a parameter. Elsewhere it may add sentences.
 DIFFERENT = {
-    sdsel.RankingSelector: {"cv", "n_jobs"},
+    sdsel.RankingSelector: {"cv", "n_jobs", "parsimony"},
     sdsel.PCACV: {"estimator", "cv", "parsimony"},
 }
 CLASSES = [*SEARCHES, *DIFFERENT]

@@ -6,7 +6,7 @@ from typing import NoReturn
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from sdsel.core.batches import Batch
+from sdsel.core.batches import Batch, Prefixes
 from sdsel.core.budget import Budget
 from sdsel.core.messages import warn
 from sdsel.objective.baseline import score_a_constant
@@ -64,9 +64,23 @@ class Objective:
         if self._plateau is not None and not self.cut_short:
             scores = self._plateau.reorder(scores, self.baseline, only_best=contend)
         if contend:
-            self._update_leaders(scores)
+            self.put_forward(scores)
         self.progress.finish_batch(len(scores), self._leading_scores.max())
         return scores
+
+    def put_forward(self, scores: Scores) -> None:
+        """Let some scored subsets contend for the result."""
+        sizes, mean = scores.batch.sizes(), scores.mean
+        top = self._leading_scores.copy()
+        np.fmax.at(top, sizes, mean)
+        least = top[sizes] - tie_margin(top[sizes], self._scale)
+        (winners,) = ((least > self._leading_scores[sizes]) & (mean >= least)).nonzero()
+        winners = winners[::-1]  # the first of equals comes last
+        firsts = dict(zip(sizes[winners].tolist(), winners.tolist(), strict=True))
+        for size, index in firsts.items():
+            self._leaders[size] = scores, index
+            self._leading_scores[size] = mean[index]
+        self.budget.has_result = bool(self._leaders)
 
     def leading_score(self, size: int) -> float:
         """Return the best score known at a size, or minus infinity."""
@@ -77,7 +91,9 @@ class Objective:
         leading = self._leading_scores[sizes.start : sizes.stop]
         if (top := leading.max()) == -np.inf:
             return None
-        if parsimony == "1se":
+        if parsimony == "auto":  # a ranking applies it, and puts forward one size
+            parsimony = 0.0
+        elif parsimony == "1se":
             best = self.choose(sizes)
             assert best is not None
             parsimony = best.std[0] / np.sqrt(self.n_splits - 1)
@@ -132,18 +148,6 @@ class Objective:
             self._last_failure = batch.subset(failed[0])
         self.n_failed += len(failed)
         self.n_scored += len(batch) - len(failed)
-        self.evaluations.append(Scores(batch, mean, std, self._scale))
+        by_split = per_split if isinstance(batch, Prefixes) else None
+        self.evaluations.append(Scores(batch, mean, std, self._scale, by_split))
         return self.evaluations[-1]
-
-    def _update_leaders(self, scores: Scores) -> None:
-        sizes, mean = scores.batch.sizes(), scores.mean
-        top = self._leading_scores.copy()
-        np.fmax.at(top, sizes, mean)
-        least = top[sizes] - tie_margin(top[sizes], self._scale)
-        (winners,) = ((least > self._leading_scores[sizes]) & (mean >= least)).nonzero()
-        winners = winners[::-1]  # the first of equals comes last
-        firsts = dict(zip(sizes[winners].tolist(), winners.tolist(), strict=True))
-        for size, index in firsts.items():
-            self._leaders[size] = scores, index
-            self._leading_scores[size] = mean[index]
-        self.budget.has_result = bool(self._leaders)

@@ -29,12 +29,16 @@ class Scores:
     std: Array
     #: The size of a poor score, by which scores near zero are told from rounding.
     scale: float = 0.0
+    #: Each subset's score on each split. Only prefixes, which are few, keep these.
+    by_split: Array | None = None
 
     def __len__(self) -> int:
         return len(self.mean)
 
     def __getitem__(self, which: slice | Array) -> "Scores":
-        return Scores(self.batch[which], self.mean[which], self.std[which], self.scale)
+        by_split = None if self.by_split is None else self.by_split[which]
+        parts = self.batch[which], self.mean[which], self.std[which]
+        return Scores(*parts, self.scale, by_split)
 
     @property
     def subset(self) -> Array:

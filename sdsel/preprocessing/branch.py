@@ -61,9 +61,6 @@ class Branch:
         self._dense_from = dense_from
         self._trials: dict[tuple[int, ...], Outputs | None] = {}
 
-    def __iter__(self) -> Any:
-        return iter((self.steps, self.columns))
-
     def run(self, split: SplitTables) -> Outputs:
         """Transform all the columns but those on which a step raises."""
         if outputs := self._attempt(split, self.columns):

@@ -7,15 +7,16 @@ one that agrees with them: a soft version of leave-one-out 1-NN, which has a gra
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.stats import rankdata
 
 from sdsel.core.limits import blocks, count_blocks
 from sdsel.core.scheduler import Scheduler
-from sdsel.core.types import Array, Table
+from sdsel.core.types import Array
 from sdsel.ranking.order import eliminate
-from sdsel.ranking.sample import draw_sample, fill_gaps, has_classes, standardise
+from sdsel.ranking.sample import Sample, fill_gaps, has_classes, standardise
 
 #: The rows that can be picked, and those that pick in one step.
 _MOST_ROWS, _MOST_QUERIES = 3000, 1000
@@ -35,12 +36,12 @@ FLOOR = 0.2
 _BLOCK_CELLS = 2**18
 
 
-def rank_by_nca(X: Table, y: Array, scheduler: Scheduler) -> Array:
+def rank_by_nca(sample: Sample, scheduler: Scheduler) -> Array:
     """Fit the weights, drop the lightest columns, and fit again."""
-    X, y = draw_sample(X, y, _MOST_ROWS)
-    X = _without_long_tails(X)
+    sample = sample.draw(_MOST_ROWS)
+    X, y = _without_long_tails(sample.adjusted()), sample.y
     y = y if has_classes(y) else _without_long_tails(y)
-    weights = X.any(axis=0).astype(np.float64)
+    weights = np.where(X.any(axis=0), 1.0, 0.0)
     turns, total = _take_turns(len(X)), (len(X) / _ROWS) ** _POWER
 
     def weigh(columns: Array) -> Array:
@@ -48,30 +49,32 @@ def rank_by_nca(X: Table, y: Array, scheduler: Scheduler) -> Array:
             return np.zeros(len(columns))
         start = weights[columns] ** _MEMORY
         start *= total / start.sum()
-        slope = gradient(X.take(columns, axis=1), y, start, next(turns), scheduler)
+        left = replace(sample, X=X.take(columns, axis=1), y=y)
+        slope = gradient(left, start, next(turns), scheduler)
         weights[columns] = fitted = _descend(start, slope)
         return fitted
 
-    return eliminate(X.shape[1], weigh, scheduler.budget, _SURVIVORS)
+    return eliminate(X.shape[1], weigh, scheduler.budget, _SURVIVORS, sample.fixed)
 
 
 def gradient(
-    X: Array, y: Array, weights: Array, queries: Array, scheduler: Scheduler
+    sample: Sample, weights: Array, queries: Array, scheduler: Scheduler
 ) -> Array:
     """Differentiate the mean of ``-log(FLOOR + chance of agreement)`` by the weights.
 
     The mean is over the rows `queries`, with each class counting alike, both among
     the rows that pick and among those that are picked.
     """
+    X, y, groups, heft = sample.X, sample.y, sample.groups, sample.shares()
     weights, squares = weights.astype(X.dtype), X * X
-    norms = squares @ weights - np.log(_shares(y), dtype=X.dtype)
-    shares = _shares(y[queries]).astype(X.dtype)
+    norms = squares @ weights - np.log(_even(heft, y)).astype(X.dtype)
+    shares = _even(heft[queries], y[queries]).astype(X.dtype)
 
     def add_up(part: slice) -> Array:
         rows = queries[part]
         own = X[rows]
         # A query's own norm is the same for all that it may pick, so it is left out.
-        odds = _odds((own * (2 * weights)) @ X.T - norms, rows)
+        odds = _odds((own * (2 * weights)) @ X.T - norms, rows, groups)
         pull = _by_distance(odds, _agreement(y[rows], y), shares[part])
         # Each row of `pull` sums to 0, so the query's own square drops out here too.
         cross = np.einsum("ij,ij->j", own, pull @ X)
@@ -81,9 +84,11 @@ def gradient(
     return np.asarray(sum(scheduler.map(add_up, tasks)))
 
 
-def _odds(closeness: Array, rows: Array) -> Array:
-    """Exponentiate in place, with no overflow, and no chance of picking oneself."""
+def _odds(closeness: Array, rows: Array, groups: Array | None) -> Array:
+    """Exponentiate in place, with no overflow. No row picks itself or its own group."""
     closeness[np.arange(len(rows)), rows] = -np.inf
+    if groups is not None:
+        closeness[groups[rows, None] == groups] = -1e30
     closeness -= closeness.max(axis=1, keepdims=True)
     np.maximum(closeness, -40, out=closeness)  # subnormal numbers are slow
     return np.asarray(np.exp(closeness, out=closeness))
@@ -108,8 +113,9 @@ def _agreement(own: Array, y: Array) -> Array:
     return np.asarray(np.exp(apart / (-2 * y.shape[1])))
 
 
-def _shares(y: Array) -> Array:
-    shares = 1 / np.bincount(y)[y] if has_classes(y) else np.ones(len(y))
+def _even(shares: Array, y: Array) -> Array:
+    """Scale the rows' shares so that each class has as much, and all have 1."""
+    shares = shares / np.bincount(y, shares)[y] if has_classes(y) else shares
     return np.asarray(shares / shares.sum())
 
 

@@ -7,14 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from sdsel.core.budget import Budget
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.types import Array, Estimator
+from sdsel.preprocessing.nesting import clone_estimator
 from sdsel.problem.problem import Rows
 from sdsel.scoring.fitting import EstimatorFits, Fit
-from sdsel.scoring.information import INFORMATION_CRITERIA, scored_by_loss
+from sdsel.scoring.information import scored_by_loss
 from sdsel.tables.reading import as_numbers, shuffle_columns
 
 #: Shuffling this many rows rates a feature well enough.
@@ -23,17 +24,17 @@ _N_FOLDS = 3
 
 
 def find_importances(
-    fits: EstimatorFits, features: Array, index: int, random: np.random.Generator
+    fits: EstimatorFits, features: Array, random: np.random.Generator, budget: Budget
 ) -> Array:
-    """Fit some features on one split's training rows, and rate each of them.
+    """Fit some features on the first split's training rows, and rate each of them.
 
     That is by ``coef_`` on standardised columns, by ``feature_importances_``, or else
     by the score that is lost when the feature is shuffled among the training rows.
     """
-    fit = fits.fit(features, index)
+    fit = fits.fit(features, 0)
     if (per_column := _read_off(fit)) is not None:
         return fit.columns.add_up(per_column)
-    return _permute(fits, fit, random)
+    return _permute(fits, fit, random, budget)
 
 
 def _read_off(fit: Fit) -> Array | None:
@@ -58,36 +59,48 @@ def _read_off(fit: Fit) -> Array | None:
     return getattr(model, "feature_importances_", None)
 
 
-def _permute(fits: EstimatorFits, fit: Fit, random: np.random.Generator) -> Array:
+def _permute(
+    fits: EstimatorFits, fit: Fit, random: np.random.Generator, budget: Budget
+) -> Array:
     """Shuffle rows that the model has not seen, if the training rows can spare some.
 
     A model that remembers its rows, as 1-NN does, knows them without any one feature.
     """
-    if fits.problem.scoring in INFORMATION_CRITERIA:
+    if fits.problem.scoring.is_information:
         fits = EstimatorFits(scored_by_loss(fits.problem))
-    rows = fit.train.take(random.permutation(len(fit.train)))
-    if fits.problem.held is not fits.problem.rows:  # that metadata is for X_val
+    problem, order = fits.problem, random.permutation(len(fit.train))
+    rows = fit.train.take(order)
+    groups = (
+        None if problem.groups is None else problem.groups[problem.splits[0][0][order]]
+    )
+    if problem.held is not problem.rows:  # that metadata is for X_val
         rows = replace(rows, score_params={})
     losses = []
     with suppress(ValueError):  # too few rows for the model, or a level that is new
-        for train, held in _folds(rows, classify=fits.problem.classes is not None):
-            model = clone(fit.model).fit(train.X, train.y, **train.fit_params)
-            losses.append(_losses(fits, model, held, fit.columns, random))
+        for inside in _folds(rows, groups, classify=problem.classes is not None):
+            train, held = np.flatnonzero(inside), rows.take(np.flatnonzero(~inside))
+            model = clone_estimator(fit.model)
+            fits.fit_model(
+                model, rows.take(train), None if groups is None else groups[train]
+            )
+            losses.append(_losses(fits, model, held, fit.columns, random, budget))
     if losses and np.isfinite(losses).all():
         return np.asarray(np.mean(losses, axis=0))
-    return _losses(fits, fit.model, rows, fit.columns, random)
+    return _losses(fits, fit.model, rows, fit.columns, random, budget)
 
 
-def _folds(rows: Rows, *, classify: bool) -> Iterator[tuple[Rows, Rows]]:
-    """Deal shuffled rows into stratified folds, and yield as many as are needed."""
+def _folds(rows: Rows, groups: Array | None, *, classify: bool) -> Iterator[Array]:
+    """Deal shuffled rows into folds, by group or class, and mark what trains."""
     strata = np.zeros(len(rows), dtype=np.intp)
     if classify and rows.truth is not None:
         strata = rows.truth
     if np.sort(np.bincount(strata))[-2:].min() < 2 * _N_FOLDS:  # of the largest two
         return
     fold = strata.argsort(kind="stable").argsort() % _N_FOLDS
+    if groups is not None:
+        fold = np.unique(groups, return_inverse=True)[1] % _N_FOLDS
     for k in range(min(_N_FOLDS, math.ceil(_N_FOLDS * _MOST_ROWS / len(rows)))):
-        yield rows.take(np.flatnonzero(fold != k)), rows.take(np.flatnonzero(fold == k))
+        yield fold != k
 
 
 def _losses(
@@ -96,11 +109,13 @@ def _losses(
     rows: Rows,
     columns: ColumnMap,
     random: np.random.Generator,
+    budget: Budget,
 ) -> Array:
     """Return the score that is lost when each feature is shuffled."""
     rows = rows.take(np.arange(min(len(rows), _MOST_ROWS)))
     order, scores = random.permutation(len(rows)), []
     for feature in np.arange(len(columns))[:, None]:
+        budget.check()
         X = shuffle_columns(rows.X, columns.columns(feature), order)
         scores.append(fits.score_model(model, replace(rows, X=X)))
     return np.asarray(np.subtract(fits.score_model(model, rows), scores))

@@ -1,14 +1,16 @@
 """Ranking by ReliefF: a good column tells a row from its near misses, not its hits."""
 
+from functools import partial
+
 import numpy as np
 
 from sdsel.core.limits import blocks
 from sdsel.core.scheduler import Scheduler
-from sdsel.core.types import Array, Table
+from sdsel.core.types import Array
 from sdsel.ranking.order import best_first
-from sdsel.ranking.sample import draw_sample, has_classes, unit_range
+from sdsel.ranking.sample import Sample, as_targets, has_classes, unit_range
 
-_NEIGHBORS = 10
+_NEIGHBORS, _MOST_NEIGHBORS = 10, 100
 #: All pairs of rows are measured, so taller data is sampled.
 _MOST_ROWS = 3000
 #: The numbers in a work array, few enough to stay in cache.
@@ -16,30 +18,49 @@ _BLOCK_CELLS = 2**17
 _SECONDS_PER_CELL = 2e-11
 
 
-def rank_by_relieff(X: Table, y: Array, scheduler: Scheduler) -> Array:
+def rank_by_relieff(sample: Sample, scheduler: Scheduler) -> Array:
     """Order the columns by their ReliefF weights."""
-    return best_first(relieff(*draw_sample(X, y, _MOST_ROWS), scheduler))
+    return best_first(relieff(sample.draw(_MOST_ROWS), scheduler))
 
 
-def relieff(X: Array, y: Array, scheduler: Scheduler) -> Array:
+def relieff(sample: Sample, scheduler: Scheduler) -> Array:
     """Return each column's weight, or NaN for a constant.
 
     It is a weighted sum of the column's differences between each row and its nearest
     rows, by Manhattan distance, with every column scaled to a range of 1.
     """
-    X = unit_range(X).astype(np.float32)
+    X, y = unit_range(sample.adjusted()).astype(np.float32), sample.y
+    if len(sample.fixed):  # neighbours are no nearer in those than in any others
+        y = sample.beyond_fixed(as_targets(y))
+    count = _count_neighbors(sample)
+    nearest = partial(_nearest, X, sample.groups, count, scheduler)
     if has_classes(y):
-        classes = [np.flatnonzero(y == code) for code in range(y.max() + 1)]
-        neighbors = _nearest(X, classes, scheduler)
-        weights = _weigh_by_class(y, neighbors)
+        neighbors = nearest([np.flatnonzero(y == code) for code in range(y.max() + 1)])
+        miss, hit = _weigh_by_class(y, neighbors, count)
     else:
-        neighbors = _nearest(X, [np.arange(len(y))], scheduler)
-        weights = _weigh_by_target(unit_range(y), neighbors)
+        neighbors = nearest([np.arange(len(y))])
+        miss, hit = _weigh_by_target(unit_range(y), neighbors)
+    pairs = sample.shares()[:, None] * sample.shares()[neighbors]
+    if sample.groups is not None:  # a pool may have too few rows of other groups
+        pairs *= sample.groups[:, None] != sample.groups[neighbors]
+    weights = _redistribute(miss, pairs) - _redistribute(hit, pairs)
     sums = _sum_differences(X, neighbors, weights.astype(np.float32), scheduler)
     return np.where(X.any(axis=0), sums, np.nan)
 
 
-def _nearest(X: Array, pools: list[Array], scheduler: Scheduler) -> Array:
+def _count_neighbors(sample: Sample) -> int:
+    """Take more for a residual, which is noisy, and where ten would be of one group."""
+    factor = 5 if len(sample.fixed) else 1
+    if sample.groups is not None:
+        factor = max(factor, len(sample.y) // len(np.unique(sample.groups)))
+    return max(
+        min(_NEIGHBORS * factor, _MOST_NEIGHBORS, len(sample.y) // 4), _NEIGHBORS
+    )
+
+
+def _nearest(
+    X: Array, groups: Array | None, count: int, scheduler: Scheduler, pools: list[Array]
+) -> Array:
     """List each row's nearest rows in each pool: itself only if the pool is small."""
     from sdsel.ranking import manhattan
 
@@ -48,33 +69,42 @@ def _nearest(X: Array, pools: list[Array], scheduler: Scheduler) -> Array:
     def search(rows: slice) -> Array:
         distances = measure(X[rows])
         np.fill_diagonal(distances[:, rows], np.inf)
-        return np.hstack([_nearest_in(pool, distances) for pool in pools])
+        if groups is not None:
+            distances[groups[rows, None] == groups] = np.inf
+        return np.hstack([_nearest_in(pool, distances, count) for pool in pools])
 
     seconds = len(X) * X.size * _SECONDS_PER_CELL
     tasks = scheduler.divide(len(X), seconds, most=_BLOCK_CELLS // len(X) * 4)
     return np.vstack(scheduler.map(search, tasks, seconds))
 
 
-def _nearest_in(pool: Array, distances: Array) -> Array:
-    count = min(_NEIGHBORS, len(pool))
+def _nearest_in(pool: Array, distances: Array, count: int) -> Array:
+    count = min(count, len(pool))
     nearest = np.argpartition(distances.take(pool, axis=1), count - 1, axis=1)
     return pool[nearest[:, :count]]
 
 
-def _weigh_by_class(codes: Array, neighbors: Array) -> Array:
-    """Share -1 among a row's hits, and 1 among its misses by their classes' sizes."""
+def _weigh_by_class(codes: Array, neighbors: Array, count: int) -> tuple[Array, Array]:
+    """Share 1 among a row's misses by their classes' sizes, and 1 among its hits."""
     sizes = np.bincount(codes)
     own, other = sizes[codes][:, None], sizes[codes[neighbors]]
-    hit = -1 / np.clip(own - 1, 1, _NEIGHBORS)
-    miss = other / np.maximum(len(codes) - own, 1) / np.minimum(other, _NEIGHBORS)
-    return np.where(codes[neighbors] == codes[:, None], hit, miss) / len(codes)
+    hit = 1 / np.clip(own - 1, 1, count)
+    miss = other / np.maximum(len(codes) - own, 1) / np.minimum(other, count)
+    same = codes[neighbors] == codes[:, None]
+    return miss * ~same / len(codes), hit * same / len(codes)
 
 
-def _weigh_by_target(y: Array, neighbors: Array) -> Array:
+def _weigh_by_target(y: Array, neighbors: Array) -> tuple[Array, Array]:
     """Count a neighbour as a miss as far as its target differs, as RReliefF does."""
     miss = np.abs(y[neighbors] - y[:, None]).mean(axis=2)
     hit = (1 - miss) * (neighbors != np.arange(len(y))[:, None])
-    return np.asarray(miss / (miss.sum() or 1) - hit / (hit.sum() or 1))
+    return miss / (miss.sum() or 1), hit / (hit.sum() or 1)
+
+
+def _redistribute(shares: Array, pairs: Array) -> Array:
+    """Scale each share by the weight of its pair of rows, and keep their sum."""
+    scaled = shares * pairs
+    return np.asarray(scaled * shares.sum() / (scaled.sum() or 1))
 
 
 def _sum_differences(

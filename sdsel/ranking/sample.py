@@ -4,13 +4,87 @@ Throughout this package a target `y` is class codes if it has one axis, and the
 numbers to predict if it has two.
 """
 
-import numpy as np
+from dataclasses import dataclass, field, replace
+from typing import Self
 
+import numpy as np
+from scipy.linalg import orth
+
+from sdsel.core.batches import NOTHING
 from sdsel.core.types import Array, Table
 from sdsel.tables.reading import densify
 
 #: Classes are told apart by this many indicators at most, those of the largest.
 _MOST_CLASSES = 32
+#: What is left of a standardised column is rounding if its variance is below this.
+ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Training rows as numbers, with NaN for a gap."""
+
+    X: Table
+    y: Array
+    #: Each row's positive weight, and its group.
+    weights: Array | None = None
+    groups: Array | None = None
+    #: The positions of the columns that are in anyway. Others count by what they add.
+    fixed: Array = field(default_factory=NOTHING.copy)
+    #: Each column's feature. None gives each column its own.
+    owners: Array | None = None
+
+    def take_rows(self, rows: Array) -> Self:
+        """Keep some rows, and number the classes that are left from 0."""
+        y, weights, groups = (
+            None if each is None else each[rows]
+            for each in (self.y, self.weights, self.groups)
+        )
+        assert y is not None
+        y = np.unique(y, return_inverse=True)[1] if has_classes(y) else y
+        return replace(self, X=self.X[rows], y=y, weights=weights, groups=groups)
+
+    def take_columns(self, columns: Array) -> Self:
+        """Keep some columns."""
+        fixed = np.flatnonzero(np.isin(columns, self.fixed))
+        owners = None if self.owners is None else self.owners[columns]
+        return replace(self, X=self.X[:, columns], fixed=fixed, owners=owners)
+
+    def draw(self, most: int) -> Self:
+        """Return at most `most` rows, dense."""
+        if len(self.y) > most:
+            rows, weights = draw_rows(self.y, self.weights, most)
+            return replace(self.take_rows(rows), weights=weights).draw(most)
+        return replace(self, X=densify(self.X))
+
+    def beyond_fixed(self, values: Array) -> Array:
+        """Standardise some columns, and take off what the fixed ones fit linearly."""
+        values = standardise(values, self.weights)
+        if len(self.fixed):
+            basis = self.fixed_basis()
+            values -= basis @ ((basis.T * self.shares()) @ values)
+            values[:, self.shares() @ values**2 < ROUNDING] = 0
+        return values
+
+    def adjusted(self) -> Array:
+        """Return `X` with each free column cut to what the fixed ones lack."""
+        if not len(self.fixed):
+            return np.asarray(self.X)
+        X = self.beyond_fixed(self.X)
+        X[:, self.fixed] = self.X[:, self.fixed]
+        return X
+
+    def fixed_basis(self) -> Array:
+        """Return uncorrelated, standardised columns that span the fixed ones."""
+        if not len(self.fixed):
+            return np.empty((len(self.y), 0))
+        root = np.sqrt(self.shares())[:, None]
+        fixed = standardise(densify(self.X[:, self.fixed]), self.weights)
+        return np.asarray(orth(root * fixed) / root)
+
+    def shares(self) -> Array:
+        """Return the rows' weights, with a sum of 1."""
+        return _shares(self.weights, len(self.y))
 
 
 def has_classes(y: Array) -> bool:
@@ -18,12 +92,12 @@ def has_classes(y: Array) -> bool:
     return y.ndim == 1
 
 
-def indicators(codes: Array, most: int = _MOST_CLASSES) -> Array:
+def indicators(codes: Array) -> Array:
     """Return a column of 0 and 1 for each of the largest classes."""
     counts = np.bincount(codes)
-    largest = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
-    if len(largest) == 2:  # a second column would only repeat the first
-        largest = largest[:1]
+    largest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    # Of two classes, a second column would only repeat the first.
+    largest = largest[: 1 if len(largest) == 2 else _MOST_CLASSES]
     return np.asarray(codes[:, None] == largest, dtype=np.float64)
 
 
@@ -34,24 +108,28 @@ def as_targets(y: Array, weights: Array | None = None) -> Array:
 
 def effective_weights(weights: Array | None, n_rows: int) -> Array:
     """Scale weights to add up to the number of equal rows that would tell as much."""
-    if weights is None or not weights.any():
-        return np.ones(n_rows)
-    weights = weights / weights.max()
-    return np.asarray(weights * weights.sum() / (weights @ weights), dtype=np.float64)
+    shares = _shares(weights, n_rows)
+    return np.ones(n_rows) if weights is None else shares / (shares @ shares)
 
 
-def draw_sample(X: Table, y: Array, most: int) -> tuple[Array, Array]:
-    """Return at most `most` rows, dense, with the classes as even as they can be.
+def draw_rows(y: Array, weights: Array | None, most: int) -> tuple[Array, Array | None]:
+    """Pick `most` rows, with the classes as even as they can be, and weigh them.
 
-    The seed is fixed, so that a ranking depends on its rows and nothing else.
+    Within a class this is priority sampling (Duffield, Lund and Thorup): heavy rows go
+    first, and a light one that is picked stands for those that were passed over. The
+    seed is fixed, so that a ranking depends on its rows and nothing else.
     """
-    if len(y) > most:
-        rows = np.random.default_rng(0).permutation(len(y))
-        if has_classes(y):
-            rows = rows[np.argsort(_turns(y[rows]), kind="stable")]
-        rows = np.sort(rows[:most])
-        X, y = X[rows], y[rows]
-    return densify(X), np.unique(y, return_inverse=True)[1] if has_classes(y) else y
+    codes = y if has_classes(y) else np.zeros(len(y), dtype=np.intp)
+    luck = 1 - np.random.default_rng(0).random(len(y))
+    priorities = (1 if weights is None else weights) / luck
+    rows = np.argsort(-priorities)
+    rows = rows[np.argsort(_turns(codes[rows]), kind="stable")]
+    picked, passed = np.sort(rows[:most]), rows[most:]
+    if weights is None:
+        return picked, None
+    least = np.zeros(codes.max() + 1)
+    np.maximum.at(least, codes[passed], priorities[passed])
+    return picked, np.maximum(weights[picked], least[codes[picked]])
 
 
 def _turns(codes: Array) -> Array:
@@ -63,6 +141,11 @@ def _turns(codes: Array) -> Array:
     # Two rows at a time: one alone would have no neighbour of its own class.
     turns[by_class] = place // 2 * (ordered[-1] + 1) + ordered
     return turns
+
+
+def _shares(weights: Array | None, n_rows: int) -> Array:
+    weights = np.ones(n_rows) if weights is None else weights / weights.max()
+    return np.asarray(weights / weights.sum())
 
 
 def fill_gaps(X: Array) -> Array:
@@ -85,8 +168,8 @@ def unit_range(X: Array) -> Array:
 def standardise(X: Array, weights: Array | None = None) -> Array:
     """Return the columns with mean 0 and variance 1. A constant or a gap becomes 0."""
     scaled = unit_range(X)  # first, so that no square overflows or vanishes
-    shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
+    shares = _shares(weights, len(X))
     scaled -= shares @ scaled
     spread = np.sqrt(np.einsum("i,ij,ij->j", shares, scaled, scaled))
-    scaled /= np.where(spread > 1e-12, spread, np.inf)
+    scaled /= np.where(spread > ROUNDING, spread, np.inf)
     return scaled

@@ -50,6 +50,7 @@ class SearchEstimator(Supervised):
     random_state: Seed
     n_jobs: int | None
     verbose: int
+    _parsimony_rules: tuple[str, ...] = ("1se",)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe which metadata ``fit`` takes and passes on.
@@ -94,8 +95,10 @@ class SearchEstimator(Supervised):
     def _check_parameters(self) -> None:
         check_settings(self.estimator, self.scoring, self.random_state, self.n_jobs)
         parsimony, limit = self.parsimony, self.max_time
-        valid = parsimony == "1se" or (is_real(parsimony) and float(parsimony) >= 0)
-        require(valid, "parsimony", "a number of at least 0, or '1se'", parsimony)
+        valid = is_real(parsimony) and float(parsimony) >= 0
+        valid |= isinstance(parsimony, str) and parsimony in self._parsimony_rules
+        rules = " or ".join(map(repr, self._parsimony_rules))
+        require(valid, "parsimony", f"a number of at least 0, or {rules}", parsimony)
         valid = isinstance(self.verbose, int | np.integer) and self.verbose >= 0
         require(valid, "verbose", "a whole number of at least 0", self.verbose)
         valid = self.engine in ("auto", "refit")

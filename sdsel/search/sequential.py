@@ -110,7 +110,8 @@ def count_candidates(
         counts = (space.n_features - k for k in range(size, goal)[:max_steps])
     else:
         counts = (k - len(space.fixed) for k in range(size, goal, -1)[:max_steps])
-    return sum(min(count, space.shortlist or count) for count in counts)
+    most = space.n_features if space.shortlist is None else space.shortlist.length
+    return sum(min(count, most) for count in counts)
 
 
 def _best_step(

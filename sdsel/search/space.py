@@ -2,13 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from sdsel.core.batches import Additions, Removals
 from sdsel.core.types import Array
 from sdsel.objective.scores import Scores
+
+
+class Narrowing(Protocol):
+    """Keeps the `length` most promising candidates of a step, lowest first."""
+
+    @property
+    def length(self) -> int: ...
+
+    def __call__(self, subset: Array, candidates: Array, *, grow: bool) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -19,9 +28,9 @@ class Space:
     fixed: Array
     #: The sizes that may be returned.
     sizes: range
-    #: If not None, a step tries only this many candidates, chosen by `importances`.
-    shortlist: int | None = None
-    importances: Array | None = None
+    shortlist: Narrowing | None = None
+    #: If not None, only this many prefixes of a ranking are scored.
+    most_sizes: int | None = None
 
     @property
     def floor(self) -> int:
@@ -37,14 +46,14 @@ class Space:
         """Ask about every feature that can join a subset, lowest first."""
         outside = np.ones(self.n_features, dtype=bool)
         outside[subset] = False
-        return Additions(subset, self._most_promising(outside.nonzero()[0], -1))
+        return Additions(subset, self._narrow(subset, outside, grow=True))
 
     def removals(self, subset: Array) -> Removals:
         """Ask about every feature that can leave a subset, lowest first."""
         loose = np.zeros(self.n_features, dtype=bool)
         loose[subset] = True
         loose[self.fixed] = False
-        return Removals(subset, self._most_promising(loose.nonzero()[0], 1))
+        return Removals(subset, self._narrow(subset, loose, grow=False))
 
     def count(self) -> int:
         """Count the subsets of the allowed sizes."""
@@ -54,11 +63,11 @@ class Space:
             ways = ways * (n_free - chosen) // (chosen + 1)
         return total
 
-    def _most_promising(self, candidates: Array, sign: int) -> Array:
-        if self.importances is None:
+    def _narrow(self, subset: Array, marks: Array, *, grow: bool) -> Array:
+        (candidates,) = marks.nonzero()
+        if self.shortlist is None:
             return candidates
-        order = np.argsort(sign * self.importances[candidates], kind="stable")
-        return np.sort(candidates[order[: self.shortlist]])
+        return self.shortlist(subset, candidates, grow=grow)
 
 
 class Step(NamedTuple):

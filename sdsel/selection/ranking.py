@@ -1,7 +1,7 @@
 """The selector that keeps the front of a ranking."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,9 +15,10 @@ from sdsel.core.messages import listing, warn
 from sdsel.core.types import Array, Estimator, Seed
 from sdsel.evaluation.callbacks import Tasks
 from sdsel.objective.objective import Objective
-from sdsel.objective.scores import Scores
+from sdsel.objective.scores import Scores, tie_margin
 from sdsel.ranking.failing import find_failing, put_last
 from sdsel.ranking.rankers import Contenders, Ranker, read_rankers
+from sdsel.ranking.suits import LEADS
 from sdsel.scoring.choose import choose_scorer
 from sdsel.search.estimator import MOST_HELD_OUT, Scoring
 from sdsel.search.prefixes import allowed_part, prefixes, smooth, typical_error
@@ -26,9 +27,10 @@ from sdsel.search.space import Search, Space
 from sdsel.selection.searching import Criterion, SearchingSelector, Size
 from sdsel.tables.categories import name_columns, plain_columns
 
-#: The standard errors by which another ranker must beat NCA. A smaller lead is mostly
-#: luck, and NCA then does as well or better on unseen rows.
-_LEAD_OVER_NCA = 2
+#: With these scorers each size costs a whole fit on each split, so they get about this
+#: many fits: on this many of the default splits, and at no fewer sizes than these.
+_MOST_FITS = {"refit": 30, "forest": 30, "logistic": 60}
+_MOST_SPLITS, _FEWEST_SIZES = 5, 6
 
 
 class RankingSelector(SearchingSelector):
@@ -49,7 +51,13 @@ class RankingSelector(SearchingSelector):
         the last of equals. To replace "nca", a member must lead it by two standard
         errors over the splits.
 
-        - "auto" is ``["f", "relieff", "nca"]``.
+        - "auto" takes those that suit the estimator: "lasso" for linear models and
+          "boosting" for trees, each with the other as a rival where that helps, and
+          otherwise ``["f", "relieff", "nca"]``.
+        - "boosting" fits small boosted trees, drops the columns that gain least on
+          held-out rows, and refits. It sees interactions and avoids repeats.
+        - "lasso" takes the first 40 members of the lasso path, and orders them, and
+          then the rest, by what each adds to a linear model of those before it.
         - "f" is the F statistic of each column alone, as in ``SelectKBest``.
         - "mrmr" is F over the mean absolute correlation with those ranked before.
         - "relieff" is ReliefF with 10 neighbours, which sees interactions.
@@ -57,11 +65,13 @@ class RankingSelector(SearchingSelector):
           the lightest and refits. It sees interactions and avoids repeats.
         - "importance" drops and refits likewise, as ``RFE`` does, by the estimator's
           ``coef_`` on standardised columns, its ``feature_importances_``, or else
-          permutation importance. Only this one heeds ``sample_weight``.
+          permutation importance.
         - A callable ``f(X, y)`` gets rows of the table given to ``fit``, and returns a
           score for each column, higher for better.
 
-        A feature group takes the place of its best column, except by "importance".
+        The named ones rate what a column adds to those that are `fixed`, and heed
+        ``sample_weight`` and ``groups``. A feature group takes the place of its best
+        column, except by "boosting" and "importance", which add its columns up.
     scoring : str or callable, default=None
         A scikit-learn scorer. None is balanced accuracy, R² for a regressor, or ROC AUC
         if a given classifier faces two classes of over 4 to 1. "neg_aic" and "neg_bic"
@@ -76,12 +86,17 @@ class RankingSelector(SearchingSelector):
         the training rows, and needs `n_features_to_select`.
     n_features_to_select : "best", int, float or (min, max), default="best"
         How many to keep: a count, a share, or the best size of all or in a range.
-        Sizes are tried one by one up to 20, and then in steps of 15%. Of those within
-        half a standard error of the top score, the best is the one around which the
-        scores are highest.
-    parsimony : float or "1se", default=0.0
+        Sizes are tried one by one up to 20, and then in steps of 15%. Logistic
+        regression, trees and models with no fast engine get 6 to 20 sizes, coarse and
+        then fine, on at most five of the default splits. Of those within half a
+        standard error of the top score, the best is the one around which the scores
+        are highest.
+    parsimony : "auto", float or "1se", default="auto"
         Return the smallest subset within this much of the best score. "1se" is one
-        standard error over the splits.
+        standard error over the splits. "auto" allows a loss of one standard error of
+        the paired differences over the splits, or of 0.5% of the lead over a constant
+        prediction. Where every size is tried, it allows half that standard error, and
+        all the sizes in between must pass too.
     fixed : features, default=None
         Features that are always in, by position, name or mask. They count towards the
         size.
@@ -92,8 +107,9 @@ class RankingSelector(SearchingSelector):
         "auto" uses a fast engine if there is one. "refit" fits the whole estimator on
         every subset.
     max_time : float, default=None
-        Stop after this many seconds, with a warning, and keep the best so far. The
-        first ranker always orders each split once.
+        Stop after this many seconds, with a warning, and keep the best so far. It
+        is of the size asked for. Rows that the first ranker had no time for are ranked
+        by "f".
     random_state : int, RandomState or None, default=None
         Seeds the search, and any part of it that has no seed.
     n_jobs : int, default=None
@@ -153,6 +169,8 @@ class RankingSelector(SearchingSelector):
     (['x7', 'x30'], 'nca')
     """
 
+    _parsimony_rules = ("auto", "1se")
+
     def __init__(
         self,
         estimator: Estimator = None,
@@ -162,7 +180,7 @@ class RankingSelector(SearchingSelector):
         criterion: Criterion = None,
         cv: Any = None,
         n_features_to_select: Size = "best",
-        parsimony: float | str = 0.0,
+        parsimony: float | str = "auto",
         fixed: Any = None,
         feature_groups: Any = None,
         engine: str = "auto",
@@ -200,37 +218,68 @@ class RankingSelector(SearchingSelector):
         return min(super()._validation_fraction(n_rows), MOST_HELD_OUT / n_rows)
 
     def _run(self, plan: Plan, budget: Budget, tasks: Tasks) -> Run:
-        """Run a search for each ranker while time lasts, and return the best."""
+        """Run a search for each ranker while time lasts, and return the best.
+
+        For a slow model the rankers meet at one size, and only the winner goes on.
+        """
+        plan = self._ration(plan)
         contenders = Contenders(plan.problem, plan.X, plan.features, plan.space.fixed)
-        splits = plan.problem.splits
+        listed = read_rankers(self.ranker)
+        leads = LEADS if listed else contenders.suited_rankers()
+        rankers = listed or list(leads)
+        splits, space = plan.problem.splits, plan.space
         samples = [np.arange(len(plan.problem.rows)), *(train for train, _ in splits)]
-        best: Run | None = None
+        heats = space.most_sizes and min(len(rankers), len(space.sizes)) > 1
         failing: Array | None = None
-        for ranker in read_rankers(self.ranker):
-            try:
-                orders = contenders.rank(ranker, samples, self.n_jobs, budget)
-            except BudgetSpent:
-                break
-            except BaseException:
-                budget.cancel()
-                raise
-            follow = partial(self._follow, plan, ranker, orders, budget, tasks)
-            run = follow(NOTHING if failing is None else failing)
+
+        def follow(ranker: Ranker, orders: list[Array], space: Space) -> Run:
+            nonlocal failing
+            search = partial(self._follow, plan, space, ranker, orders, budget, tasks)
+            run = search(NOTHING if failing is None else failing)
             if failing is None and np.isnan(run.steps[0].rows.mean[-1]):
                 failing = self._find_failing(plan, budget)
-                run = follow(failing) if len(failing) else run
-            if best is None or _merit(run) >= _merit(best):
-                best = run
-            budget.has_result = best.best() is not None
-            if budget.spent or (tasks.stop_asked and budget.has_result):
-                break
-        assert best is not None
+                run = search(failing) if len(failing) else run
+            budget.has_result |= run.best() is not None
+            return run
+
+        def must_stop() -> bool:
+            return budget.spent or (tasks.stop_asked and budget.has_result)
+
+        entries: list[tuple[Run, partial[Run]]] = []
+        with suppress(BudgetSpent):
+            for ranker in rankers:
+                orders = contenders.rank(ranker, samples, self.n_jobs, budget)
+                go = partial(follow, ranker, orders)
+                entries.append(
+                    (go(replace(space, most_sizes=1) if heats else space), go)
+                )
+                if must_stop():
+                    break
+        best, go = max(reversed(entries), key=lambda entry: _merit(entry[0], leads))
+        if heats and not must_stop():
+            best = go(space)
         best.timed_out = budget.seconds_left < 0
         return best
+
+    def _ration(self, plan: Plan) -> Plan:
+        """Limit the splits and the sizes of a slow model, whatever `engine` says."""
+        problem = plan.problem
+        with closing(choose_scorer(problem)) as scorer:
+            if scorer.name not in _MOST_FITS:
+                return plan
+        if self.cv is None and len(problem.splits) > _MOST_SPLITS:
+            problem = problem.resample(list(problem.splits)[:_MOST_SPLITS])
+        most = max(
+            _MOST_FITS[scorer.name] // max(len(problem.splits), 3), _FEWEST_SIZES
+        )
+        return replace(
+            plan, problem=problem, space=replace(plan.space, most_sizes=most)
+        )
 
     def _follow(
         self,
         plan: Plan,
+        space: Space,
         ranker: Ranker,
         orders: list[Array],
         budget: Budget,
@@ -243,7 +292,7 @@ class RankingSelector(SearchingSelector):
             plan.problem.vary(rankings=orders)
             if orders
             else plan.problem.vary(features=plan.problem.features.take(order)),
-            replace(plan.space, fixed=np.arange(len(plan.space.fixed))),
+            replace(space, fixed=np.arange(len(space.fixed))),
             plan.X,
             plan.features.take(order),
             group_names=plan.group_names,
@@ -287,15 +336,14 @@ class _RankedPlan(Plan):
     ranker: Ranker
 
 
-def _merit(run: Run) -> tuple[int, float]:
-    """Rate a ranker by its best smoothed score, if it reached the size asked for."""
-    if (best := run.best()) is None:
-        return 0, -np.inf
-    space, n_splits = run.plan.space, run.objective.n_splits
-    curve = allowed_part(run.steps[0].rows, space)
-    reached = min(len(best.subset), space.sizes[0])
-    merit = smooth(curve, n_splits).max()
+def _merit(run: Run, leads: dict[str, float]) -> float:
+    """Rate a ranker by its best smoothed score, plus its lead in standard errors."""
+    if run.best() is None:
+        return -np.inf
+    curve = allowed_part(run.steps[0].rows, run.plan.space)
+    merit = float(smooth(curve).max())
     assert isinstance(run.plan, _RankedPlan)
-    if run.plan.ranker == "nca" and np.isfinite(merit):
-        merit += _LEAD_OVER_NCA * typical_error(curve, n_splits)
-    return reached, merit
+    if isinstance(ranker := run.plan.ranker, str) and np.isfinite(merit):
+        error = typical_error(curve) + tie_margin(merit, curve.scale)
+        merit += leads.get(ranker, 0) * error
+    return merit

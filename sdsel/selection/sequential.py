@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from sdsel.core.budget import Budget
 from sdsel.core.parameters import require, require_count
 from sdsel.core.types import Array, Estimator, Seed
-from sdsel.evaluation.inputs import Inputs
+from sdsel.evaluation.callbacks import Tasks
 from sdsel.objective.objective import Objective
 from sdsel.objective.scores import Scores
-from sdsel.problem.problem import Problem
-from sdsel.ranking.reliance import find_importances
-from sdsel.scoring.fitting import EstimatorFits
+from sdsel.ranking.rankers import Contenders
+from sdsel.ranking.shortlist import Shortlist
 from sdsel.search.estimator import Scoring
 from sdsel.search.run import Plan, Run
 from sdsel.search.sequential import greedy, sequential_floating
@@ -76,14 +76,14 @@ class StepwiseSelector(SearchingSelector):
     def _patience(self) -> Any:
         return self.patience
 
-    def _plan(self, problem: Problem, inputs: Inputs) -> Plan:
-        plan = super()._plan(problem, inputs)
-        if self.shortlist is None or self.shortlist >= plan.space.n_features:
-            return plan
-        fits, everything = EstimatorFits(plan.problem), np.arange(plan.space.n_features)
-        importances = find_importances(fits, everything, 0, self._random())
-        space = replace(plan.space, shortlist=self.shortlist, importances=importances)
-        return replace(plan, space=space)
+    def _run(self, plan: Plan, budget: Budget, tasks: Tasks) -> Run:
+        if self.shortlist is not None:
+            contenders = Contenders(
+                plan.problem, plan.X, plan.features, plan.space.fixed
+            )
+            shortlist = Shortlist(contenders, self.shortlist, self.n_jobs, budget)
+            plan = replace(plan, space=replace(plan.space, shortlist=shortlist))
+        return super()._run(plan, budget, tasks)
 
     def _explain_no_result(self) -> str:
         return (
@@ -164,8 +164,9 @@ class ForwardSelector(StepwiseSelector):
         Stop after this many steps with no new best subset of an allowed size. None
         visits every size.
     shortlist : int, default=None
-        Try only this many candidates a step: the most important to add, the least to
-        remove, by one fit on all features. It is for slow estimators such as boosters.
+        Try only this many candidates a step: those that add most to the subset, or
+        least within it, by the rankers of :class:`RankingSelector` that suit the
+        estimator. It is for slow estimators such as boosters.
     engine : {"auto", "refit"}, default="auto"
         "auto" uses a fast engine if there is one. "refit" fits the whole estimator on
         every subset.
@@ -317,8 +318,9 @@ class BackwardSelector(StepwiseSelector):
         Stop after this many steps with no new best subset of an allowed size. None
         visits every size.
     shortlist : int, default=None
-        Try only this many candidates a step: the most important to add, the least to
-        remove, by one fit on all features. It is for slow estimators such as boosters.
+        Try only this many candidates a step: those that add most to the subset, or
+        least within it, by the rankers of :class:`RankingSelector` that suit the
+        estimator. It is for slow estimators such as boosters.
     engine : {"auto", "refit"}, default="auto"
         "auto" uses a fast engine if there is one. "refit" fits the whole estimator on
         every subset.
@@ -373,7 +375,7 @@ class BackwardSelector(StepwiseSelector):
     >>> from sdsel import BackwardSelector
     >>> X, y = load_wine(return_X_y=True)
     >>> BackwardSelector(random_state=0).fit(X, y).summary()
-    'BackwardSelector 13 -> 8 features, 1-NN error 0.009 on validation rows'
+    'BackwardSelector 13 -> 8 features, 1-NN error 0.007 on validation rows'
     """
 
     def _search(self, objective: Objective, space: Space, start: Array) -> Search:
@@ -431,8 +433,9 @@ class SequentialFloatingSelector(StepwiseSelector):
         Stop after this many main steps with no new best subset of an allowed size. None
         visits every size. "auto" is 50 forward, and None backward.
     shortlist : int, default=None
-        Try only this many candidates a step: the most important to add, the least to
-        remove, by one fit on all features. It is for slow estimators such as boosters.
+        Try only this many candidates a step: those that add most to the subset, or
+        least within it, by the rankers of :class:`RankingSelector` that suit the
+        estimator. It is for slow estimators such as boosters.
     engine : {"auto", "refit"}, default="auto"
         "auto" uses a fast engine if there is one. "refit" fits the whole estimator on
         every subset.

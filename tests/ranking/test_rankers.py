@@ -9,19 +9,22 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_friedman1
 from sklearn.feature_selection import f_classif, f_regression
+from sklearn.linear_model import LinearRegression, lars_path
 
 from sdsel.core.scheduler import Scheduler
 from sdsel.core.threads import Threads
 from sdsel.ranking import manhattan, nca
+from sdsel.ranking.boosting.ranker import rank_by_boosting
 from sdsel.ranking.f_statistic import f_statistic, rank_by_f
+from sdsel.ranking.lasso import add_greedily, first_members, rank_by_lasso
 from sdsel.ranking.mrmr import rank_by_mrmr
 from sdsel.ranking.order import eliminate
 from sdsel.ranking.relieff import rank_by_relieff, relieff
-from sdsel.ranking.sample import draw_sample
+from sdsel.ranking.sample import Sample
 
 ALONE = Scheduler()
-RANKERS = [rank_by_f, rank_by_mrmr, rank_by_relieff, nca.rank_by_nca]
-BY_NEIGHBORS = RANKERS[2:]
+NONLINEAR = [rank_by_relieff, nca.rank_by_nca, rank_by_boosting]
+RANKERS = [rank_by_f, rank_by_mrmr, rank_by_lasso, *NONLINEAR]
 
 
 @st.composite
@@ -92,19 +95,19 @@ def naive_nca_loss(X, y, weights, queries):
 @settings(max_examples=40)
 def test_f_is_scikit_learns(problem, container):
     X, y = problem
-    assert_allclose(f_statistic(container(X), y), sklearn_f(X, y), rtol=1e-7)
+    assert_allclose(f_statistic(Sample(container(X), y)), sklearn_f(X, y), rtol=1e-7)
 
 
 @given(problems())
 @settings(max_examples=40)
 def test_mrmr_matches_a_plain_loop(problem):
-    assert_array_equal(rank_by_mrmr(*problem, ALONE), naive_mrmr(*problem))
+    assert_array_equal(rank_by_mrmr(Sample(*problem), ALONE), naive_mrmr(*problem))
 
 
 @given(problems())
 @settings(max_examples=15)
 def test_mrmr_still_lists_every_column_beyond_its_depth(problem):
-    order = rank_by_mrmr(*problem, ALONE, depth=2)
+    order = rank_by_mrmr(Sample(*problem), ALONE, depth=2)
     assert_array_equal(order[:3], naive_mrmr(*problem)[:3])
     assert sorted(order) == list(range(problem[0].shape[1]))
 
@@ -113,7 +116,7 @@ def test_mrmr_still_lists_every_column_beyond_its_depth(problem):
 @settings(max_examples=40)
 def test_relieff_matches_the_published_algorithms(problem):
     naive = naive_relieff if problem[1].ndim == 1 else naive_rrelieff
-    assert_allclose(relieff(*problem, ALONE), naive(*problem), atol=1e-5)
+    assert_allclose(relieff(Sample(*problem), ALONE), naive(*problem), atol=1e-5)
 
 
 @pytest.mark.parametrize("n_queries", [1, 4, 7])
@@ -136,7 +139,7 @@ def test_ncas_gradient_matches_finite_differences(problem, stride):
         - naive_nca_loss(X, y, weights - step, queries)
         for step in 1e-5 * np.eye(len(weights))
     ]
-    gradient = nca.gradient(X, y, weights, queries, ALONE)
+    gradient = nca.gradient(Sample(X, y), weights, queries, ALONE)
     assert_allclose(gradient, np.divide(slopes, 2e-5), atol=1e-6)
 
 
@@ -147,16 +150,16 @@ def test_elimination_weighs_the_survivors_again():
     assert_array_equal(eliminate(5, weigh, ALONE.budget), [1, 4, 3, 2, 0])
 
 
-@pytest.mark.parametrize("rank", BY_NEIGHBORS)
+@pytest.mark.parametrize("rank", NONLINEAR)
 def test_columns_that_only_help_together_come_first(rank):
     X = np.random.default_rng(0).normal(size=(300, 20))
-    assert set(rank(X, (X[:, 3] * X[:, 8] > 0) * 1, ALONE)[:2]) == {3, 8}
+    assert set(rank(Sample(X, (X[:, 3] * X[:, 8] > 0) * 1), ALONE)[:2]) == {3, 8}
 
 
-@pytest.mark.parametrize("rank", BY_NEIGHBORS)
+@pytest.mark.parametrize("rank", NONLINEAR)
 def test_friedmans_five_columns_come_first(rank):
     X, y = make_friedman1(500, 15, random_state=0)
-    assert set(rank(X[:, ::-1], y[:, None], ALONE)[:5]) == set(range(10, 15))
+    assert set(rank(Sample(X[:, ::-1], y[:, None]), ALONE)[:5]) == set(range(10, 15))
 
 
 @pytest.mark.filterwarnings("error")
@@ -167,10 +170,10 @@ def test_units_offsets_gaps_and_constants_do_no_harm(rank, classify):
     y = X[:, 2] + X[:, 4] / 2
     y = (y > 0) * 1 if classify else y[:, None]
     X[::9, 2], X[:, 0], X[:, 1] = np.nan, 7, np.nan
-    order = rank(X, y, ALONE)
+    order = rank(Sample(X, y), ALONE)
     assert_array_equal(order[[0, 1, 4, 5]], [2, 4, 0, 1])
     X = X * [1, 1, 1e-200, 1e200, 1, 1] + [0, 0, 0, 0, 1e9, 0]
-    assert_array_equal(rank(X, y if classify else y * 1e-170, ALONE), order)
+    assert_array_equal(rank(Sample(X, y if classify else y * 1e-170), ALONE), order)
 
 
 @pytest.mark.parametrize("rank", RANKERS)
@@ -178,14 +181,79 @@ def test_a_rare_class_in_tall_data_is_found_with_any_threads(rank):
     X = np.random.default_rng(0).normal(size=(20_000, 5))
     y = (np.arange(20_000) < 60) * 1
     X[:, 3] += 2 * y
-    order, threads = rank(X, y, ALONE), Threads(2)
+    order, threads = rank(Sample(X, y), ALONE), Threads(2)
     assert order[0] == 3
-    assert_array_equal(rank(X, y, Scheduler(threads)), order)
+    assert_array_equal(rank(Sample(X, y), Scheduler(threads)), order)
     threads.close()
 
 
 def test_a_sample_keeps_rare_classes_whole_and_the_others_even():
     y = np.repeat([0, 1, 2], [500, 10, 300])
-    rows, codes = draw_sample(np.arange(810)[:, None], y, 110)
+    sample = Sample(np.arange(810)[:, None], y).draw(110)
+    rows, codes = sample.X, sample.y
     assert_array_equal(np.bincount(codes), [50, 10, 50])
     assert_array_equal(y[rows.ravel()], codes)
+
+
+def test_a_weighted_sample_keeps_the_heavy_rows_and_the_total_weight():
+    weights = np.where(np.arange(5000) < 50, 100.0, 1.0)
+    sample = Sample(np.arange(5000)[:, None], np.zeros((5000, 1)), weights).draw(500)
+    assert_array_equal(sample.X[:50, 0], range(50))
+    assert sample.weights[50:].sum() == pytest.approx(4950, rel=0.15)
+
+
+@given(problems(), st.sampled_from([np.asarray, sparse.csr_array]))
+@settings(max_examples=25)
+def test_f_is_that_of_what_weighted_least_squares_leaves(problem, container):
+    (X, y), n = problem, len(problem[1])
+    weights = np.random.default_rng(n).integers(1, 4, n)
+    age = np.linspace(0, 1, n)[:, None] + X[:, :1] / X[:, 0].std()
+
+    def beyond_age(values):
+        left = values - LinearRegression().fit(age, values, weights).predict(age)
+        return left.repeat(weights, axis=0)
+
+    repeated = y.repeat(weights) if y.ndim == 1 else beyond_age(y)
+    degrees = 1 + (y.max() if y.ndim == 1 else 1)
+    expected = sklearn_f(beyond_age(X), repeated) / (weights.sum() - degrees)
+    sample = Sample(container(np.hstack([age, X])), y, weights, fixed=np.array([0]))
+    f = f_statistic(sample)
+    assert np.isnan(f[0])
+    assert_allclose(f[1:], expected * (n - degrees - 1), rtol=1e-6)
+
+
+@given(problems())
+@settings(max_examples=25)
+def test_the_lassos_order_is_forward_selection_with_its_pool_first(problem):
+    X, y = problem[0], np.reshape(problem[1], (-1, 1))
+    X, y = X / np.linalg.norm(X, axis=0), y / np.linalg.norm(y)
+    pool, order = np.arange(X.shape[1])[1::2], []
+
+    def cost(j):
+        return j not in pool, np.linalg.lstsq(X[:, [*order, j]], y)[1].sum()
+
+    while left := set(range(X.shape[1])) - set(order):
+        order.append(min(left, key=cost))
+    assert_array_equal(add_greedily(X.T @ X, X.T @ y, pool), order)
+
+
+def test_the_lassos_pool_is_the_first_members_of_the_exact_path():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 120)) + random.normal(size=(300, 1)) / 2
+    y = X[:, :30] @ random.normal(size=(30, 1)) + 3 * random.normal(size=(300, 1))
+    pool = first_members(X, y, X.T @ X, X.T @ y)
+    path = lars_path(X, y.ravel(), method="lasso")[2] != 0
+    entry = np.argsort(path.argmax(axis=1))
+    assert 40 <= len(pool) < 70
+    assert set(entry[: len(pool) - 3]) <= set(pool) <= set(entry[: len(pool) + 3])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rank", RANKERS)
+@pytest.mark.parametrize("shape", [(2, 1), (3, 4), (12, 400), (60, 70)])
+def test_odd_samples_still_get_an_order_of_every_column(rank, shape):
+    X = np.random.default_rng(0).integers(0, 2, shape) * 1.0
+    rows, last = np.arange(len(X)), np.array([shape[1] - 1])
+    for y in rows % 2, rows * 0, rows, X[:, :2], 0 * X[:, :1]:
+        for sample in Sample(X, y), Sample(X, y, rows + 1.0, rows % 2, last):
+            assert sorted(rank(sample, ALONE)) == list(range(shape[1]))

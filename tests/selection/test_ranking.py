@@ -13,7 +13,6 @@ from sklearn import config_context
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_regression
-from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -37,7 +36,8 @@ import sdsel
 from sdsel import RankingSelector
 from tests.helpers import awkward, make, refit_score, splits_of, toy
 
-RANKERS = ["f", "mrmr", "relieff", "nca", "importance"]
+FILTERS = ["boosting", "lasso", "f", "mrmr", "relieff", "nca"]
+RANKERS = [*FILTERS, "importance"]
 LDA = LinearDiscriminantAnalysis()
 
 
@@ -138,17 +138,18 @@ def test_nca_gives_way_only_to_a_lead_of_two_standard_errors(lead, winner):
     assert selector.set_params(n_features_to_select=1).fit(X, y).ranker_ == winner
 
 
-def curve_of(scores, **params):
+def curve_of(scores, parsimony=0.0, wobble=0.0, **params):
     """Fit on splits that score ``scores[size - 1]``, give or take 0.01."""
     X, y = toy(len(scores))
 
     def scorer(model, X_val, y_val):
-        return scores[X_val.shape[1] - 1] + (0.01 if len(y_val) == 10 else -0.01)
+        error = 0.01 + wobble * X_val.shape[1]
+        return scores[X_val.shape[1] - 1] + (error if len(y_val) == 10 else -error)
 
     rows = np.arange(40)
     cv = [(rows[10:], rows[:10]), (rows[12:], rows[:12])]
     selector = ranked(GaussianNB(), ranker="f", scoring=scorer, cv=cv, **params)
-    return selector.fit(X, y).n_features_to_select_
+    return selector.set_params(parsimony=parsimony).fit(X, y).n_features_to_select_
 
 
 def test_the_size_is_chosen_from_a_smoothed_curve():
@@ -160,6 +161,16 @@ def test_the_size_is_chosen_from_a_smoothed_curve():
     small_cliff = [0.8, 0.86, 0.9, 0.899, 0.898, 0.897, 0.896]
     assert curve_of(small_cliff) == 3
     assert curve_of([0.5, 0.9, 0.9, 0.9]) == 2
+
+
+def test_the_default_size_goes_by_the_paired_differences(monkeypatch):
+    rising = [0.5, 0.8, 0.897, 0.898, 0.899, 0.9]
+    assert curve_of(rising, "auto") == curve_of(rising) == 6  # both splits agree
+    assert curve_of(rising, "auto", wobble=0.003) == 3
+    lucky = [0.5, 0.9, 0.8, 0.9, 0.901, 0.902]
+    assert curve_of(lucky, "auto", wobble=0.003) == 2
+    monkeypatch.setattr("sdsel.selection.ranking._MOST_FITS", {})  # as with an engine
+    assert curve_of(lucky, "auto", wobble=0.003) == 4
 
 
 def test_wide_data_is_tried_on_a_grid_that_has_both_limits():
@@ -198,7 +209,7 @@ def stores(n_rows=400):
     return pd.DataFrame(columns), store % 2
 
 
-@pytest.mark.parametrize("ranker", RANKERS[:4])
+@pytest.mark.parametrize("ranker", FILTERS)
 def test_a_category_is_ranked_by_all_its_levels_together(ranker):
     X, y = stores()
     as_text = pl.from_pandas(X.assign(store=X["store"].map("s{}".format)))
@@ -242,7 +253,8 @@ def test_importance_heeds_routed_weights():
 
 
 def test_importance_outlives_a_model_that_needs_several_columns():
-    selector = ranked(make_pipeline(PCA(3), LDA), ranker="importance", cv=2)
+    needs_three = FunctionTransformer(lambda X: X + 0 * X[:, [2]])
+    selector = ranked(make_pipeline(needs_three, LDA), ranker="importance", cv=2)
     with pytest.warns(match="2 of 4 candidate subsets failed"):
         assert selector.fit(*toy()).order_[0] == 2
 
@@ -262,7 +274,8 @@ def test_several_targets(model, target):
 def test_with_no_target_only_a_function_or_importance_can_rank():
     X, model = toy()[0], KMeans(2, n_init=1)
     with pytest.raises(ValueError, match="pass ranker='importance' or a function"):
-        ranked(model, cv=2).fit(X)
+        ranked(model, ranker="f", cv=2).fit(X)
+    assert ranked(model, cv=2).fit(X).ranker_ == "importance"
     selector = ranked(model, ranker=lambda X, y: X.var(axis=0), cv=2).fit(X)
     assert selector.order_[0] == 2
 
@@ -296,7 +309,7 @@ def test_a_time_limit_still_gives_a_result(ranker):
     with pytest.warns(match="stopped at max_time"):
         selector = ranked(LDA, ranker=ranker, max_time=1e-9).fit(*toy(30))
     assert selector.selected_[0] == 2
-    assert selector.ranker_ == {"auto": "f"}.get(ranker, ranker)
+    assert selector.ranker_ == {"auto": "lasso"}.get(ranker, ranker)
 
 
 def test_it_starts_a_search_is_assessed_is_plotted_and_pickles():
@@ -326,7 +339,7 @@ def test_the_result_does_not_depend_on_the_jobs(ranker):
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"ranker": "relief"}, "ranker must be 'auto', or one or a list of 'f'"),
+        ({"ranker": "relief"}, "ranker must be 'auto', or one or a list of 'boosting'"),
         ({"ranker": []}, "ranker must be"),
         ({"ranker": ["f", None]}, "ranker must be"),
         ({"ranker": lambda X, y: [1, 2]}, "a score for each of the 4 columns"),
@@ -363,7 +376,7 @@ MOMENTS = {
 }
 
 
-@pytest.mark.parametrize("ranker", RANKERS[:4])
+@pytest.mark.parametrize("ranker", FILTERS)
 @pytest.mark.parametrize("kind", MOMENTS)
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
 def test_dates_are_ranked_as_the_numbers_they_stand_for(ranker, kind, library):
@@ -402,7 +415,7 @@ def test_a_column_that_fails_does_not_spoil_the_longer_prefixes(ranker, engine):
 def test_a_date_that_fails_only_beside_numbers_is_ranked_last():
     X, y = b_plus_d(n_columns=4)
     X = pd.DataFrame(X, columns=list("abcd"))
-    X.insert(0, "when", pd.to_datetime(100 * y + np.arange(240), unit="D"))
+    X.insert(0, "when", pd.to_datetime(1000 * y + np.arange(240), unit="D"))
     model = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression())
     with pytest.warns(FitFailedWarning, match="'when' are ranked last"):
         selector = ranked(model, n_features_to_select=2).fit(X, y)
