@@ -20,7 +20,7 @@ RACES = {
     "refits": "refit shortlist",
     "regression": "regression",
     "extraction": "extraction",
-    "rankers": "rankers",
+    "rankers": "rankers rfecv",
     "relevance": "relevance",
 }
 #: The module, function and columns of each other table.
@@ -38,7 +38,7 @@ OTHERS = {
     "known_regression": ("known_answers", "stepwise_regression", "COLUMNS"),
 }
 MODULE_OF = {name: module for module, names in RACES.items() for name in names.split()}
-NAMES = [*MODULE_OF, *OTHERS, "quality"]
+NAMES = [*MODULE_OF, *OTHERS, "quality", "own_model"]
 
 
 def find(module, name):
@@ -53,6 +53,8 @@ def tables(name, data, cache):
     elif name in OTHERS:
         module, function, columns = OTHERS[name]
         yield name, find(module, columns), find(module, function)(data)
+    elif name == "own_model":
+        yield from find(name, name)(data, cache)
     else:
         if "vowel" in data.names():
             columns = ["figure", "sdsel", "published"]
@@ -79,7 +81,7 @@ def parse_arguments():
         "--cache",
         metavar="FOLDER",
         type=Path,
-        help="keep and reuse each method's results of the quality benchmark",
+        help="keep and reuse each method's results of quality and own_model",
     )
     parser.add_argument(
         "--longest-peer",

@@ -69,6 +69,10 @@ class Data:
         """Tell whether a mixed table is there. Those have no stand-ins."""
         return bool(self.folder) and (self.folder / f"tables/{name}.csv.gz").exists()
 
+    def has_tasks(self):
+        """Tell whether the prediction tasks are there. Those have no stand-ins."""
+        return bool(self.folder) and (self.folder / "tasks").is_dir()
+
     def table(self, name):
         """Return a mixed table's features and target, as pandas reads them."""
         frame = self.frame(f"tables/{name}")

@@ -90,7 +90,7 @@ def growth(data):
 
 def ranker_growth(data):
     """Yield the same for the rankers, with LDA so that the ranking is most of it."""
-    for ranker in ("f", "mrmr", "relieff", "nca", "importance"):
+    for ranker in ("boosting", "lasso", "f", "mrmr", "relieff", "nca", "importance"):
         search = sdsel.RankingSelector(
             LDA, ranker=ranker, n_features_to_select=(1, 20), cv=ONE_SPLIT, n_jobs=2
         )

@@ -2,31 +2,33 @@
 
 from functools import partial
 
-import numpy as np
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.model_selection import train_test_split
+from sklearn.feature_selection import RFECV
+from threadpoolctl import threadpool_limits
 
 import sdsel
-from benchmarks.timing import Row, measure, measure_ours, measure_peers, timed
+from benchmarks.own_model_tasks import trials
+from benchmarks.report import skip
+from benchmarks.timing import Row, measure, measure_ours, measure_peers
 from sdsel.core.scheduler import Scheduler
 from sdsel.core.threads import Threads
 from sdsel.ranking.mrmr import rank_by_mrmr
 from sdsel.ranking.relieff import rank_by_relieff
+from sdsel.ranking.sample import Sample
+
+RFECV_TASKS = "ad_data", "loanapp", "spambase", "satellite", "chem_yield", "chicago"
 
 
 def rankers(data):
-    """Yield the races of single rankings, and then of the selector on every set."""
+    """Yield the races of single rankings."""
     X, y = data.load("madelon")
     yield _relieff(X, y, data.title("madelon"))
     yield _mrmr(X, y, data.title("madelon"))
-    for name in data.names():
-        yield _rfecv(*data.load(name), name)
 
 
 def _with_threads(rank, X, y, n_jobs):
     threads = Threads(n_jobs)
     try:
-        return rank(X, y, Scheduler(threads))
+        return rank(Sample(X, y), Scheduler(threads))
     finally:
         threads.close()
 
@@ -56,30 +58,26 @@ def _mrmr(X, y, title):
     peer_seconds, chosen = measure(
         lambda: mrmrs.mrmr(table, target, 20, "classification")
     )
-    seconds, ours = measure(lambda: rank_by_mrmr(X, y, Scheduler(), depth=20))
+    seconds, ours = measure(lambda: rank_by_mrmr(Sample(X, y), Scheduler(), depth=20))
     note = _in_common(ours, [table.get_column_index(each.name) for each in chosen])
     return Row(f"mRMR's first 20 on {title}", "mrmrs", peer_seconds, seconds, 1, note)
 
 
-def _rfecv(X, y, title):
-    """RFECV would take minutes, so time one of its fits and count them.
+def rfecv(data):
+    """Yield the races against RFECV: the same model, default splits, and one thread."""
+    if not data.has_tasks():
+        return skip("RFECV", "it needs --data with a folder tasks/")
+    for kind, target in {"linear": 1, "forest": 10, "LightGBM": 2}.items():
+        for name in RFECV_TASKS:
+            yield _rfecv(next(trials(data, name)), kind, target)
 
-    With ``step=0.1``, each of five folds fits every size, and then all rows do down
-    to the best size, which is left out here. A second job is taken to halve its time.
-    """
-    sizes = [*range(X.shape[1], 1, -max(X.shape[1] // 10, 1)), 1]
-    columns = np.random.default_rng(0).permutation(X.shape[1])[: sizes[len(sizes) // 2]]
-    train, test, y_train, _ = train_test_split(
-        X[:, columns], y, test_size=0.2, random_state=0
-    )
-    forest = RandomForestClassifier(random_state=0)
-    one_fit, _ = timed(lambda: forest.fit(train, y_train).predict(test))
-    peer_seconds = one_fit * 5 * len(sizes) / 2
 
-    def run(n_jobs):
-        return sdsel.RankingSelector(random_state=0, n_jobs=n_jobs).fit(X, y)
-
-    seconds, _, jobs = measure_ours(run)
-    note = f"{jobs}; the peer's time is from its middle fit"
-    peer = "RFECV with a forest, 2 jobs"
-    return Row(f"RankingSelector on {title}", peer, peer_seconds, seconds, 10, note)
+def _rfecv(trial, kind, target):
+    X, y, model = trial.codes[0], trial.y, trial.bare_model(kind)
+    with threadpool_limits(1):
+        peer_seconds, peer = measure(lambda: RFECV(model, step=0.1).fit(X, y))
+        selector = sdsel.RankingSelector(model, random_state=0)
+        seconds, _ = measure(lambda: selector.fit(X, y))
+    work = f"{type(model).__name__} on {trial.name}, {len(X)} x {X.shape[1]}"
+    note = f"keeps {selector.n_features_to_select_} against {peer.n_features_}"
+    return Row(work, "RFECV, step=0.1", peer_seconds, seconds, target, note)
