@@ -78,6 +78,7 @@ class Branch:
         So an imputer takes booleans beside numbers, but not alone. The outputs from
         `among` hold for a subset only if a trial with its mixture of types agrees.
         """
+        among = among[np.argsort(~self._has_gaps[among], kind="stable")]
         firsts = among[np.unique(self.types[among], return_index=True)[1]]
         bits = np.zeros(len(self.types) + 1, dtype=np.int64)
         bits[among] = 1 << np.searchsorted(self.types[firsts], self.types[among])
@@ -95,18 +96,27 @@ class Branch:
         types = np.zeros(self._X.shape[1], dtype=np.intp)
         if not self.steps or not is_frame(self._X):
             return types
-        X = take_columns(self._X, self.columns)
-        dtypes = X.dtypes if hasattr(X, "iloc") else nw.from_native(X).schema.dtypes()
-        names = list(map(_name_type, dtypes))
-        if set(names) != {"float64"}:  # a gap turns polars' booleans into objects
-            gaps = np.asarray(_find_gaps(X).any(axis=0))
-            names = [
-                name + "?" * gap for name, gap in zip(names, gaps.tolist(), strict=True)
-            ]
+        X = self._X
+        dtypes = (
+            list(X.dtypes) if hasattr(X, "iloc") else nw.from_native(X).schema.dtypes()
+        )
+        names = [_name_type(dtypes[j]) for j in self.columns]
+        for place, j in enumerate(self.columns):
+            # With a gap, these become floats or objects.
+            if "int" in names[place] or "bool" in names[place]:
+                names[place] += "?" * int(self._has_gaps[j])
         types[self.columns] = np.unique(names, return_inverse=True)[1]
         if types.max() >= 63:
             raise Unsupported("its steps are given too many types of column")
         return types
+
+    @cached_property
+    def _has_gaps(self) -> Array:
+        marks = np.zeros(self._X.shape[1], dtype=bool)
+        marks[self.columns] = _find_gaps(take_columns(self._X, self.columns)).any(
+            axis=0
+        )
+        return marks
 
     def _agree(self, some: Array, among: Array) -> bool:
         ours, theirs = self._try(some, among), self._try(among, among)
