@@ -1,14 +1,16 @@
 """The one thing that a search talks to."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NoReturn
 
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from sdsel.core.batches import Batch, Prefixes
+from sdsel.core.batches import Additions, Batch, Prefixes, Removals
 from sdsel.core.budget import Budget
 from sdsel.core.messages import warn
+from sdsel.core.types import Array
 from sdsel.objective.baseline import score_a_constant
 from sdsel.objective.memo import Memo
 from sdsel.objective.plateau import Plateau
@@ -29,9 +31,11 @@ class Objective:
         progress: Progress,
         before_batch: Callable[[], None],
         plateau: Plateau | None = None,
+        find_places: Callable[[], Array] | None = None,
     ) -> None:
         self.problem, self.scorer, self._plateau = problem, scorer, plateau
         self.budget, self.progress, self._before_batch = budget, progress, before_batch
+        self._find_places = find_places and cache(find_places)
         #: What a constant prediction scores, or NaN.
         self.baseline = score_a_constant(problem)
         self._scale = abs(self.baseline) if np.isfinite(self.baseline) else 0.0
@@ -57,10 +61,11 @@ class Objective:
         """
         self.budget.check()
         self._before_batch()
+        batch = self._promising_first(batch)
         if self._memo is None:
-            scores = self._evaluate(batch)
+            scores = self._lowest_first(self._evaluate(batch))
         else:
-            scores = self._memo.complete(batch, self._evaluate)
+            scores = self._lowest_first(self._memo.complete(batch, self._evaluate))
         if self._plateau is not None and not self.cut_short:
             scores = self._plateau.reorder(scores, self.baseline, only_best=contend)
         if contend:
@@ -134,6 +139,18 @@ class Objective:
             FitFailedWarning,
         )
 
+    def _promising_first(self, batch: Batch) -> Batch:
+        if not (self._find_places and isinstance(batch, Additions | Removals)):
+            return batch
+        places = self._find_places()[batch.items]
+        return batch[np.argsort(places if isinstance(batch, Additions) else -places)]
+
+    def _lowest_first(self, scores: Scores) -> Scores:
+        """Undo `_promising_first`, so that a time limit decides no tie."""
+        if not (self._find_places and isinstance(scores.batch, Additions | Removals)):
+            return scores
+        return scores[scores.batch.items.argsort()]
+
     def _evaluate(self, batch: Batch) -> Scores:
         per_split = self.scorer.score(batch)
         if len(per_split) < len(batch):
@@ -149,5 +166,6 @@ class Objective:
         self.n_failed += len(failed)
         self.n_scored += len(batch) - len(failed)
         by_split = per_split if isinstance(batch, Prefixes) else None
-        self.evaluations.append(Scores(batch, mean, std, self._scale, by_split))
-        return self.evaluations[-1]
+        scores = Scores(batch, mean, std, self._scale, by_split)
+        self.evaluations.append(self._lowest_first(scores))
+        return scores

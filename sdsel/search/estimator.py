@@ -165,7 +165,13 @@ class SearchEstimator(Supervised):
             title = type(self).__name__ + plan.subtitle
             progress = stack.enter_context(show_progress(title, scorer, self.verbose))
             objective = Objective(
-                problem, scorer, budget, progress, tasks.begin_step, plateau
+                problem,
+                scorer,
+                budget,
+                progress,
+                tasks.begin_step,
+                plateau,
+                plan.find_places,
             )
             run = Run(objective, plan)
             try:

@@ -32,6 +32,9 @@ class Plan:
     group_names: dict[int, str] = field(default_factory=dict)
     #: Follows the estimator's name on the progress bar.
     subtitle: str = ""
+    #: Gives each feature's place in a quick ranking. A step that a time limit may cut
+    #: short then tries its most promising candidates first.
+    find_places: Callable[[], Array] | None = None
 
 
 class Run:

@@ -1,6 +1,8 @@
 """What every selector that searches has in common."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sdsel.core.batches import NOTHING
+from sdsel.core.budget import Budget
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.parameters import is_whole, require
 from sdsel.core.types import Array, Estimator, Seed, Table
@@ -21,6 +24,8 @@ from sdsel.objective.scores import Scores
 from sdsel.preprocessing.column_settings import restrict
 from sdsel.preprocessing.nesting import clone_estimator
 from sdsel.problem.problem import Problem, Rows
+from sdsel.ranking.columns import has_plain_target
+from sdsel.ranking.rankers import Contenders
 from sdsel.scoring.criterion import NAMED_CRITERIA
 from sdsel.search.estimator import Scoring, SearchEstimator
 from sdsel.search.record import Record, build_table, make_record
@@ -35,6 +40,8 @@ from sdsel.tables.targets import encode_classes, read_targets
 
 Criterion = str | Callable[[Table, Array], float] | None
 Size = str | float | tuple[float, float]
+#: So many rows tell a promising feature from noise.
+_ENOUGH_ROWS = 10_000
 
 
 class SearchingSelector(Selector, SearchEstimator):
@@ -172,9 +179,11 @@ class SearchingSelector(Selector, SearchEstimator):
                 initial = initial[~np.isin(initial, leaking)]
             start = np.concatenate([fixed, initial])
         size = self.n_features_to_select
-        return plan_search(
+        plan = plan_search(
             problem, inputs.X, columns, size, self.feature_groups, fixed, start, leaking
         )
+        timed = self.max_time is not None and has_plain_target(problem)
+        return replace(plan, find_places=partial(_place_by_f, plan)) if timed else plan
 
     def _keep(self, run: Run, best: Scores) -> None:
         super()._keep(run, best)
@@ -228,3 +237,12 @@ class SearchingSelector(Selector, SearchEstimator):
 
     def _outcome(self) -> str:
         return f"{Selector._outcome(self)}, {SearchEstimator._outcome(self)}"
+
+
+def _place_by_f(plan: Plan) -> Array:
+    """Rank the features by F, on a sample of the first split's training rows."""
+    problem = plan.problem
+    rows = problem.splits[0][0] if len(problem.splits) else np.arange(len(problem.rows))
+    contenders = Contenders(problem, plan.X, plan.features, plan.space.fixed)
+    sample = rows[:: len(rows) // _ENOUGH_ROWS + 1]
+    return contenders.rank("f", [sample], 1, Budget())[0].argsort()

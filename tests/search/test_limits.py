@@ -65,6 +65,24 @@ def test_time_runs_out_between_the_chunks_of_an_engine(cls, clock, monkeypatch):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*max_time")
+@pytest.mark.parametrize(
+    "cls", [sdsel.ForwardSelector, sdsel.IndividualSelector, sdsel.BackwardSelector]
+)
+def test_time_for_one_candidate_is_spent_on_a_promising_one(cls, clock):
+    class Slow(GaussianNB):
+        def fit(self, X, y):
+            clock.now += 1
+            return super().fit(X, y)
+
+    X, y = toy(12)
+    X = X[:, [2, 0, 1] if cls is sdsel.BackwardSelector else [0, 1, 2]]
+    limit = 2.5 if cls is sdsel.BackwardSelector else 0.5  # its start takes 2
+    tried = evaluations(make(cls, Slow(), cv=2, max_time=limit).fit(X, y))
+    assert len(tried[-1][0]) < 3
+    assert tried[-1][1] > 0.8
+
+
 @pytest.mark.filterwarnings("error")
 def test_time_to_spare_changes_nothing():
     limited, free = (
