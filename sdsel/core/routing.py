@@ -19,6 +19,9 @@ def request_of(estimator: Estimator, method: str, name: str) -> Any:
         own = dict(routing).get("$self_request")
         if own is None:
             return True if routing.consumes(method, [name]) else None
+        if name not in getattr(own.router, method).requests:  # as in our selectors
+            routing.route_params(caller=method, params={name: 0})  # raises if unsaid
+            return bool(routing.consumes(method, [name]))
         routing = own.router
     return getattr(routing, method).requests.get(name, False)
 

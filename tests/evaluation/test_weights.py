@@ -1,8 +1,10 @@
-"""``sample_weight`` with metadata routing off."""
+"""Where ``sample_weight`` goes, mostly with metadata routing off."""
 
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.feature_selection import RFE
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import r2_score
@@ -80,6 +82,19 @@ def test_resampling_passes_them_on(selector):
         report = sdsel.assess(each, X, y, sample_weight=WEIGHTS, random_state=0)
         assert set(report.subsets) == {(2, 4)}
         assert min(report.scores.min(), report.baseline_scores.min()) > 0.95
+
+
+@config_context(enable_metadata_routing=True)
+def test_with_routing_they_reach_a_selector_inside_assess_or_a_start():
+    ridge = Ridge().set_fit_request(sample_weight=True)
+    inner = sdsel.IndividualSelector(ridge, n_features_to_select=2)
+    for each in (inner, make(sdsel.StabilitySelector, inner)):
+        report = sdsel.assess(each, X, y, sample_weight=WEIGHTS, random_state=0)
+        assert set(report.subsets) == {(2, 4)}
+    selector = quick(sdsel.ForwardSelector, ridge, initial=inner)
+    assert set(selector.fit(X, y, sample_weight=WEIGHTS).initial_) == {2, 4}
+    with pytest.raises(UnsetMetadataPassedError, match="Ridge"):
+        sdsel.assess(sdsel.ForwardSelector(Ridge()), X, y, sample_weight=WEIGHTS)
 
 
 def test_a_start_and_the_default_tree_get_them():
