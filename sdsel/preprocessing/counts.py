@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
 
@@ -36,4 +37,5 @@ def cap(count: int, X: Table, subset: Array, earlier: Sequence[Estimator]) -> in
     if not earlier or any(get_tags(step).target_tags.required for step in earlier):
         return len(subset)
     steps = make_pipeline(*map(clone_estimator, earlier))
-    return min(count, int(steps.fit_transform(take_columns(X, subset)).shape[1]))
+    y = np.arange(X.shape[0]) % 2  # for a step that hides in a ColumnTransformer
+    return min(count, int(steps.fit_transform(take_columns(X, subset), y).shape[1]))

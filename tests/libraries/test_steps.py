@@ -15,6 +15,7 @@ from sklearn.preprocessing import (
     OneHotEncoder,
     PolynomialFeatures,
     StandardScaler,
+    TargetEncoder,
 )
 
 import sdsel
@@ -257,6 +258,15 @@ def test_positions_of_unknown_meaning_are_refused(make, message):
 )
 def test_a_count_is_capped_at_the_width_that_reaches_it(make, cut):
     assert_follows(make(4), lambda: make(cut), *toy(), "bd")
+
+
+def test_a_count_is_capped_behind_a_branch_that_needs_the_target():
+    X, y = toy()
+    X = X[["b", "d"]].round()
+    encoder = make_column_transformer((TargetEncoder(), ["b", "d"]))
+    model = make_pipeline(encoder, PLSRegression(3))
+    selector = sdsel.ForwardSelector(model, n_features_to_select=2, cv=2).fit(X, y)
+    assert selector.get_estimator()[-1].n_components == 2
 
 
 def test_pls_starts_a_forward_search_and_copies_stay_out():
