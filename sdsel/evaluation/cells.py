@@ -28,13 +28,11 @@ from sdsel.preprocessing.rewriters import KNOWN_NAMES, cannot_follow
 from sdsel.preprocessing.stage import flatten
 from sdsel.preprocessing.steps import SCALERS
 from sdsel.problem.problem import Problem, Rows
-from sdsel.tables.categories import (
-    categorical_columns,
-    plain_columns,
-)
+from sdsel.tables.categories import categorical_columns
 from sdsel.tables.reading import (
     as_numbers,
     is_frame,
+    plain_columns,
     refuse_text,
     take_columns,
 )

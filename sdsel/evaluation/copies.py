@@ -23,8 +23,11 @@ _FEW_GROUPS = 1000
 _TOLERATED_SHARE = 0.2
 
 
-def join_groups(groups: Array, copies: Array, strata: Array) -> Array:
-    """Merge groups that share a copied row, unless that leaves too little to split."""
+def join_groups(labels: Array, copies: Array | None, strata: Array) -> Array:
+    """Code the groups, merging those that share a copied row if enough are left."""
+    groups = np.unique(labels, return_inverse=True)[1]
+    if copies is None:
+        return groups
     n_groups = groups.max() + 1
     links = sparse.coo_array(
         (np.ones(len(groups)), (groups, n_groups + copies)),
@@ -63,8 +66,7 @@ def shuffled_folds(
     strata = np.unique(y, return_inverse=True)[1] if classify else np.zeros(n_rows, int)
     random, n_folds = check_random_state(random_state), _N_FOLDS
     if (groups := read_groups(groups, n_rows)) is not None:
-        groups = np.unique(groups, return_inverse=True)[1]
-        groups = groups if copies is None else join_groups(groups, copies, strata)
+        groups = join_groups(groups, copies, strata)
         if not groups.any():
             raise ValueError("Cannot make folds of one group: two are needed.")
         n_folds = min(n_folds, groups.max() + 1)

@@ -113,8 +113,7 @@ class HoldOut(Versioned, BaseCrossValidator):
         copies = find_copies(X) if self.group_copies else None
         hold: Callable[..., Array] = _hold_rows
         if (groups := read_groups(groups, len(strata))) is not None:
-            groups = np.unique(groups, return_inverse=True)[1]
-            groups = groups if copies is None else join_groups(groups, copies, strata)
+            groups = join_groups(groups, copies, strata)
             _warn_of_confined(groups, strata, classes, "rows in only one group")
             hold = partial(_hold_groups, groups)
         elif copies is not None and count_groups(copies, strata).max() > 1:

@@ -20,8 +20,14 @@ from sdsel.preprocessing.booster_tables import adapt_to_booster
 from sdsel.preprocessing.column_settings import restrict
 from sdsel.problem.problem import Problem, Rows
 from sdsel.problem.scorer import Scorer
-from sdsel.tables.categories import name_columns, plain_columns
-from sdsel.tables.reading import as_numbers, column_labels, is_frame, narrow_integers
+from sdsel.tables.categories import name_columns
+from sdsel.tables.reading import (
+    as_numbers,
+    column_labels,
+    is_frame,
+    narrow_integers,
+    plain_columns,
+)
 from sdsel.tables.suspects import warn_of_misaligned_index
 from sdsel.tables.targets import (
     encode_classes,

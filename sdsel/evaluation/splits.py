@@ -28,6 +28,7 @@ from sdsel.evaluation.holdout import HoldOut, with_enough_repeats
 from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.settings import default_scoring, final_step
 from sdsel.preprocessing.early_stopping import are_ordered
+from sdsel.preprocessing.nesting import is_from_sklearn
 from sdsel.problem.problem import LeaveOneOutSplits, Problem, Split
 from sdsel.problem.scorer import Scorer
 from sdsel.tables.fingerprints import keep_apart
@@ -166,10 +167,17 @@ def is_splitter(cv: Any) -> bool:
 
 def takes_groups(estimator: Estimator) -> bool:
     """Tell whether ``fit`` names ``groups``, or has a splitter that needs them."""
-    splitter = get_routing_for_object(getattr(estimator, "cv", None))
-    return bool(
-        has_fit_parameter(estimator, "groups") or splitter.consumes("split", ["groups"])
-    )
+    cv = getattr(estimator, "cv", None)
+    return has_fit_parameter(estimator, "groups") or _requests_groups(cv)
+
+
+def needs_groups(cv: Any) -> bool:
+    """Tell whether a splitter cannot do without groups."""
+    return _requests_groups(cv) and not isinstance(cv, HoldOut)
+
+
+def _requests_groups(cv: Any) -> bool:
+    return bool(get_routing_for_object(cv).consumes("split", ["groups"]))
 
 
 def _warn_of_copies_in_validation(problem: Problem) -> None:
@@ -187,8 +195,7 @@ def _require_routed_groups(problem: Problem) -> None:
     if "groups" in problem.rows.fit_params:
         return
     for name, cv in problem.estimator.get_params().items():
-        inner = name.rpartition("__")[2] == "cv" and not isinstance(cv, HoldOut)
-        if inner and get_routing_for_object(cv).consumes("split", ["groups"]):
+        if name.rpartition("__")[2] == "cv" and needs_groups(cv):
             raise ValueError(
                 f"The estimator's own {name}={cv!r} needs groups, which reach it "
                 "only through metadata routing. Pass groups to fit, after "
@@ -216,11 +223,8 @@ def _splitter(
 
 def _ignores_groups(splitter: Any) -> bool:
     """Only scikit-learn's own splitters are sure to declare that they use groups."""
-    return (
-        type(splitter).__module__.startswith("sklearn.")
-        and not isinstance(splitter, PredefinedSplit)
-        and not get_routing_for_object(splitter).consumes("split", ["groups"])
-    )
+    declares = is_from_sklearn(splitter) and not isinstance(splitter, PredefinedSplit)
+    return declares and not _requests_groups(splitter)
 
 
 def _positions(rows: Any, n_rows: int, side: str) -> Array:

@@ -9,18 +9,13 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from sdsel.core.routing import is_routing, require_only_weights, weights_for
+from sdsel.core.routing import is_routing, require_only_weights
 from sdsel.core.types import Estimator, Table
-from sdsel.evaluation.callbacks import (
-    CallbackSupportMixin,
-    Tasks,
-    tears_down_callbacks,
-)
+from sdsel.evaluation.callbacks import CallbackSupportMixin, Tasks, tears_down_callbacks
 from sdsel.evaluation.inputs import Inputs
 from sdsel.evaluation.settings import needs_target
 from sdsel.preprocessing.nesting import ClonesEstimator
 from sdsel.problem.problem import Problem
-from sdsel.tables.targets import read_weights
 from sdsel.tables.transformer import Transformer, all_or_nothing
 
 
@@ -77,15 +72,14 @@ class Supervised(ClonesEstimator, CallbackSupportMixin, Transformer):
             X_val = None if X_val is None else self._match_columns(X_val)
         except ValueError as error:
             raise ValueError(f"X_val cannot be used: {error}") from None
-        for_fit = dict(routed.get("estimator", {}).get("fit", {}))
-        for_score = dict(routed.get("scorer", {}).get("score", {}))
-        if not is_routing():
-            weights = read_weights(params.get("sample_weight"), X.shape[0])
-            params = {} if weights is None else {"sample_weight": weights}
-            for_fit = (
-                {} if self.estimator is None else weights_for(self.estimator, weights)
-            )
-        inputs = Inputs(X, y, X_val, y_val, groups, params, for_fit, for_score)
+        if is_routing():
+            for_fit = dict(routed.get("estimator", {}).get("fit", {}))
+            for_score = dict(routed.get("scorer", {}).get("score", {}))
+            inputs = Inputs(X, y, X_val, y_val, groups, params, for_fit, for_score)
+        else:
+            weights = params.get("sample_weight")
+            others = {"X_val": X_val, "y_val": y_val, "groups": groups}
+            inputs = Inputs.weighted(X, y, weights, self.estimator, None, **others)
         self._solve(self._pose(inputs), inputs, tasks)
         tasks.end()
         return self

@@ -10,7 +10,8 @@ import numpy as np
 from sdsel.core.messages import listing, warn
 from sdsel.core.types import Array, Table
 from sdsel.extraction.scatter import Tall, Wide
-from sdsel.tables.reading import column_labels, precision, require_finite
+from sdsel.tables.categories import name_columns
+from sdsel.tables.reading import precision, require_finite
 from sdsel.tables.redundancy import require_variation
 
 #: Squaring the data leaves errors of 1e-16 of the largest variance. Components above
@@ -75,8 +76,7 @@ def decompose(
         return solve(rows)
 
     # Powers of two change no digit. Unless standardised, all columns need the same.
-    labels = column_labels(table) or list(range(X.shape[1]))
-    require_finite(X, labels)
+    require_finite(X, labels := name_columns(table))
     powers = np.frexp(abs(X).max(axis=0))[1]
     if not standardise:
         powers[:] = powers[~constant].max()
@@ -120,7 +120,7 @@ def _solve(
     standardise: bool,
     rows: Tall | Wide,
 ) -> Spectrum:
-    labels, squares = column_labels(table), rows.squares
+    labels, squares = name_columns(table), rows.squares
     length = np.hypot(np.sqrt(squares), np.sqrt(n_rows) * (rows.mean * ~constant))
     noise = 2 * precision(table) * length
     varying = squares > (noise**2 if standardise else 0)
@@ -131,7 +131,7 @@ def _solve(
     rows.rescale(scale)
     finder = _AxisFinder(rows, n_rows, scale, noise, count)
     values, axes, lost = finder.by_squaring() or finder.by_svd()
-    names = [labels[j] if labels else j for j in np.flatnonzero(lost & ~constant)]
+    names = [labels[j] for j in np.flatnonzero(lost & ~constant)]
     return Spectrum(rows.mean, rows.origin, scale, values, finder.total, axes, names)
 
 

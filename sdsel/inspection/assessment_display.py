@@ -7,7 +7,7 @@ import numpy as np
 
 from sdsel.core.parameters import require_count
 from sdsel.inspection.assessment import Assessment
-from sdsel.inspection.plotting import Display, label_frequencies
+from sdsel.inspection.plotting import ABOVE, Display, label_frequencies
 
 
 @dataclass(eq=False, repr=False)
@@ -94,15 +94,8 @@ class AssessmentDisplay(Display):
             x, [label.replace(", ", ",\n").replace(" by", "\nby") for label in figures]
         )
         ax.set(ylabel=self.assessment.measure, xlim=(-0.5, len(x) - 0.5))
-        ax.legend(
-            [folds[0], means],
-            ["outer fold", "mean"],
-            markerscale=0.6,
-            loc="lower center",
-            bbox_to_anchor=(0.5, 1),
-            ncols=2,
-            frameon=False,
-        )
+        labels = ["outer fold", "mean"]
+        ax.legend([folds[0], means], labels, markerscale=0.6, ncols=2, **ABOVE)
 
     def _draw_frequency(self, ax: Any, max_features: int) -> None:
         frequency, names = self.assessment.frequency, self.assessment.feature_names

@@ -6,22 +6,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.metrics import get_scorer_names
-from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.parameters import require
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.evaluation.copies import shuffled_folds
-from sdsel.evaluation.holdout import HoldOut
 from sdsel.evaluation.inputs import Inputs, read_problem
 from sdsel.evaluation.resampling import require_refittable
-from sdsel.evaluation.settings import (
-    check_settings,
-    draw_seed,
-    final_step,
-)
-from sdsel.evaluation.splits import with_scoring, with_splits
+from sdsel.evaluation.settings import check_settings, draw_seed, final_step
+from sdsel.evaluation.splits import needs_groups, with_scoring, with_splits
 from sdsel.inspection.explanation import CLEAR, Explanation
 from sdsel.inspection.likeness import rate_likeness
 from sdsel.inspection.swaps import run_trials
@@ -32,7 +26,7 @@ from sdsel.selection.model import SelectedModel, find_search, own_splits
 from sdsel.selection.search_space import group_columns
 from sdsel.tables.categories import code_tables
 from sdsel.tables.columns import Columns
-from sdsel.tables.reading import as_table, column_labels
+from sdsel.tables.reading import as_table
 from sdsel.tables.redundancy import find_redundant
 from sdsel.tables.suspects import find_row_counters, find_saved_indices
 
@@ -109,7 +103,7 @@ def explain(
     selector, search, estimator = _unwrap(selector)
     check_settings(None, None, random_state, n_jobs)
     X, seed, scoring = as_table(X), draw_seed(random_state), _scoring_of(search)
-    columns = Columns(X.shape[1], column_labels(X))
+    columns = Columns.of(X)
     columns.require_same_as(selector, "The selector")
     held = {"X_val": _read_validation(X_val, y_val, selector), "y_val": y_val}
     inputs = Inputs.weighted(
@@ -173,9 +167,8 @@ def _read_validation(X_val: Table, y_val: Any, selector: Estimator) -> Table:
     if X_val is None or y_val is None:
         raise ValueError("X_val and y_val must be given together.")
     X_val = as_table(X_val)
-    columns = Columns(X_val.shape[1], column_labels(X_val))
     try:
-        columns.require_same_as(selector, "The selector")
+        Columns.of(X_val).require_same_as(selector, "The selector")
     except ValueError as error:
         raise ValueError(f"X_val cannot be used: {error}") from None
     return X_val
@@ -217,8 +210,7 @@ def _with_new_splits(
         cv = groups = None
     elif (cv := own_splits(search)) is None:
         usual = getattr(search, "cv", None)
-        by_groups = get_routing_for_object(usual).consumes("split", ["groups"])
-        if groups is None and by_groups and not isinstance(usual, HoldOut):
+        if groups is None and needs_groups(usual):
             raise ValueError(f"The selector's cv={usual!r} needs groups: pass them.")
         cv = fold(inputs.X, problem.rows.truth, groups)
     problem = with_splits(problem, inputs, cv, seed)

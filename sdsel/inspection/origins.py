@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.compose import ColumnTransformer
 
 from sdsel.core.types import Array, Estimator, Table
-from sdsel.preprocessing.column_settings import find_columns
+from sdsel.preprocessing.rewriters import find_columns
 from sdsel.preprocessing.stage import flatten
 from sdsel.preprocessing.steps import Sources, marked_sources, output_names
 from sdsel.tables.reading import column_labels

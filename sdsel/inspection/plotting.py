@@ -85,3 +85,5 @@ def restyle(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
 
 #: Text properties that keep matplotlib from reading a name as mathematics.
 AS_TEXT = {"parse_math": False, "usetex": False}
+#: The properties of a legend that stands above its axes.
+ABOVE = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "frameon": False}

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from sdsel.core.messages import brief, number_format
 from sdsel.core.types import Array, Estimator
 from sdsel.extraction.pcacv import PCACV
-from sdsel.inspection.plotting import Display, restyle, shorten
+from sdsel.inspection.plotting import ABOVE, Display, restyle, shorten
 from sdsel.inspection.step_labels import label_steps
 from sdsel.search.record import build_table, name_features
 from sdsel.selection.searching import SearchingSelector
@@ -215,13 +215,7 @@ class SearchDisplay(Display):
                 label="variance kept",
             )
             twin.set(ylabel="share of variance kept", ylim=(0, 1.02))
-        ax.legend(
-            handles=handles,
-            loc="lower center",
-            bbox_to_anchor=(0.5, 1),
-            ncols=4 if named else 2,
-            frameon=False,
-        )
+        ax.legend(handles=handles, ncols=4 if named else 2, **ABOVE)
 
     def _draw_spread(self, ax: Any) -> None:
         if not (self.spread > 0).any():

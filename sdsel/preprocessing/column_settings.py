@@ -35,19 +35,10 @@ from sdsel.preprocessing.rewriters import (
     find_rewriter,
     is_listing,
     keep_names,
+    list_branches,
     positions_in,
 )
 from sdsel.tables.reading import column_labels, take_columns
-
-__all__ = [
-    "find_columns",
-    "has_column_settings",
-    "keeps_columns",
-    "names_columns",
-    "require_restrictable",
-    "restrict",
-    "unused_columns",
-]
 
 #: Under these parameters, a wrapper holds what gets predictions or targets, and not X.
 _NOT_FOR_X = ("final_estimator", "meta_classifier", "meta_regressor", "transformer")
@@ -129,12 +120,10 @@ def unused_columns(estimator: Estimator, X: Table) -> Array:
         return np.isin(np.array(column_labels(X), dtype=object), next(dropped, []))
     if not isinstance(estimator, ColumnTransformer):
         return np.zeros(X.shape[1], dtype=bool)
-    listed, used = np.zeros((2, X.shape[1]), dtype=bool)
-    for _, branch, key in estimator.transformers:
-        columns = find_columns(key, X)
-        listed[columns] = True
-        used[columns] |= branch != "drop"
-    return np.asarray(~used & (listed | (estimator.remainder == "drop")))
+    unused = np.ones(X.shape[1], dtype=bool)
+    for branch, columns in list_branches(estimator, X):
+        unused[columns] &= branch == "drop"
+    return unused
 
 
 def keeps_columns(step: Estimator) -> bool:

@@ -98,13 +98,22 @@ def cannot_follow(setting: str, advice: str) -> ValueError:
 
 def find_columns(key: Any, X: Table, setting: str = "ColumnTransformer") -> Array:
     """Return the positions that a key of a ``ColumnTransformer`` picks from `X`."""
-    key, columns = key(X) if callable(key) else key, _columns(X)
+    key, columns = key(X) if callable(key) else key, Columns.of(X)
     if not isinstance(key, slice):
         return columns.find(key, setting)
     if isinstance(key.start, str) or isinstance(key.stop, str):  # the end is included
         start, last = (columns.find(end, setting) for end in (key.start, key.stop))
         key = slice(next(iter(start), None), next(iter(last + 1), None))
     return np.arange(*key.indices(columns.count))
+
+
+def list_branches(transformer: Estimator, X: Table) -> list[tuple[Estimator, Array]]:
+    """Pair a ``ColumnTransformer``'s branches and remainder with their columns."""
+    branches, rest = [], np.ones(X.shape[1], dtype=bool)
+    for _, branch, key in transformer.transformers:
+        branches.append((branch, columns := find_columns(key, X)))
+        rest[columns] = False
+    return [*branches, (transformer.remainder, np.flatnonzero(rest))]
 
 
 def positions_in(subset: Array, columns: Array) -> list[int]:
@@ -117,10 +126,6 @@ def is_listing(value: Any) -> bool:
     if isinstance(value, str) or not isinstance(value, Collection):
         return False
     return getattr(value, "ndim", 1) > 0 and not hasattr(value, "columns")
-
-
-def _columns(X: Table) -> Columns:
-    return Columns(X.shape[1], column_labels(X))
 
 
 def _parse(value: Any) -> Any:
@@ -170,7 +175,7 @@ def _per_column(
 ) -> list[Any]:
     if isinstance(values := _parse(values), Mapping):
         keys = [key if are_names([key], X) else _number(key) for key in values]
-        named = _columns(X).find(keys, name).tolist()
+        named = Columns.of(X).find(keys, name).tolist()
         value_of = dict(zip(named, values.values(), strict=True))
         return [value_of.get(j, default) for j in subset.tolist()]
     if len(values := list(values)) != X.shape[1]:

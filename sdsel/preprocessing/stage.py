@@ -24,8 +24,9 @@ from sdsel.core.routing import request_of
 from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.preprocessing.branch import Branch, SplitTables
-from sdsel.preprocessing.column_settings import find_columns, names_columns
+from sdsel.preprocessing.column_settings import names_columns
 from sdsel.preprocessing.nesting import clone_estimator
+from sdsel.preprocessing.rewriters import list_branches
 from sdsel.preprocessing.steps import require_per_column
 
 
@@ -111,11 +112,10 @@ class Stage:
 
     def fresh_model(self) -> Estimator:
         """Return a clone of what is fitted to the steps' outputs."""
+        model = clone_estimator(self.model)
         if self.wrapper is None:
-            return clone_estimator(self.model)
-        return clone_estimator(self.wrapper).set_params(
-            regressor=clone_estimator(self.model)
-        )
+            return model
+        return clone_estimator(self.wrapper).set_params(regressor=model)
 
     def run(self, split: SplitTables) -> Preprocessed:
         """Fit the steps on the training rows, and transform both sides."""
@@ -193,18 +193,13 @@ def _list_branches(
 ) -> list[tuple[list[Estimator], Array]]:
     if sparse.issparse(X) or transformer.transformer_weights:
         raise Unsupported("ColumnTransformer has weights, or is given a sparse matrix")
-    branches, rest = [], np.ones(X.shape[1], dtype=bool)
-    for _, branch, key in transformer.transformers:
+    for _, _, key in transformer.transformers:
         # A function may look at the rows, and a single key passes on a 1-D column.
-        if np.isscalar(key) or (
-            callable(key) and type(key) is not make_column_selector
-        ):
+        is_function = callable(key) and type(key) is not make_column_selector
+        if is_function or np.isscalar(key):
             raise Unsupported(f"ColumnTransformer picks columns by {key!r}")
-        branches.append((branch, find_columns(key, X)))
-        rest[branches[-1][1]] = False
-    branches.append((transformer.remainder, np.flatnonzero(rest)))
     return [
         (flatten(branch), columns)
-        for branch, columns in branches
+        for branch, columns in list_branches(transformer, X)
         if branch != "drop" and len(columns)
     ]

@@ -1,18 +1,16 @@
 """Judging subsets by a figure computed on all rows, with no estimator or split."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from sdsel.core.linalg import centre_in_place, nearest_to_zero, sums_of_squares
-from sdsel.core.types import Array, Table
+from sdsel.core.types import Array
 from sdsel.problem.problem import Problem
 from sdsel.scoring.refit import Fits
 from sdsel.tables.reading import densify, take_columns
 
-Criterion = Callable[[Table, Array], float]
 #: A correlation matrix whose pivot falls below this is singular but for rounding.
 _SINGULAR = 1e-12
 

@@ -12,9 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from sdsel.core import html
 from sdsel.core.types import Array, Table
-from sdsel.tables.categories import plain_columns
 from sdsel.tables.columns import Columns
-from sdsel.tables.reading import frame_cells, is_frame, take_columns
+from sdsel.tables.reading import frame_cells, is_frame, plain_columns, take_columns
 from sdsel.tables.transformer import Transformer
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from sdsel.core.messages import listing
 from sdsel.core.parameters import is_whole
-from sdsel.core.types import Array, Estimator
-from sdsel.tables.reading import plain_label
+from sdsel.core.types import Array, Estimator, Table
+from sdsel.tables.reading import column_labels, plain_label
 
 
 class Columns:
@@ -23,6 +23,11 @@ class Columns:
         named = labels and all(isinstance(label, str) for label in labels)
         self.names = labels if named else None
         self._position_of = {name: j for j, name in enumerate(self.names or ())}
+
+    @classmethod
+    def of(cls, X: Table) -> Self:
+        """Read the columns of a checked table."""
+        return cls(X.shape[1], column_labels(X))
 
     def find(self, features: Any, parameter: str) -> Array:
         """Return the distinct positions of `features`, in the order given."""

@@ -7,8 +7,7 @@ import numpy as np
 
 from sdsel.core.messages import listing, warn
 from sdsel.core.types import Array, Table
-from sdsel.tables.categories import plain_columns
-from sdsel.tables.reading import as_numbers, take_columns, take_rows
+from sdsel.tables.reading import as_numbers, plain_columns, take_columns, take_rows
 
 #: Two of the warnings, as patterns to mute.
 ROW_COUNTER_WARNING = "(?s)Column .* looks like a row counter"
