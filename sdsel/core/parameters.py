@@ -23,6 +23,11 @@ def is_share(value: Any) -> bool:
     return is_real(value) and not is_whole(value) and bool(0 < value <= 1)
 
 
+def is_selector(value: object) -> bool:
+    """Tell whether `value` is a feature selector, and not the class of one."""
+    return hasattr(value, "get_support") and not isinstance(value, type)
+
+
 def is_flat(estimator: object) -> bool:
     """Tell whether an estimator holds only plain values: no list and no estimator."""
     return all(v is None or np.isscalar(v) for v in vars(estimator).values())

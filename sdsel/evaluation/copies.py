@@ -112,11 +112,8 @@ def warn_of_divided_copies(
         return
     shares = _share_divided(copies, codes, splits)
     if shares.max() > _TOLERATED_SHARE:
-        whose = (
-            ""
-            if classes is None
-            else f" of class {listing([classes[shares.argmax()]])}"
-        )
+        worst = shares.argmax()
+        whose = "" if classes is None else f" of class {listing([classes[worst]])}"
         warn(
             f"{percent(shares.max())} of the validation rows{whose} have an exact copy "
             "among the training rows, so even noise will look predictive. Drop the "

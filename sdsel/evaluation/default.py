@@ -139,10 +139,8 @@ def require_usable(coded: Coded, X: Table, names: list[Any]) -> None:
 
 def _require_room_for_levels(coded: Coded) -> None:
     categories = [j for j, kind in enumerate(coded.kinds) if kind is not Kind.NUMBERS]
-    n_rows, width = (
-        len(coded.values),
-        sum(len(np.unique(coded.values[:, j])) for j in categories),
-    )
+    n_rows = len(coded.values)
+    width = sum(len(np.unique(coded.values[:, j])) for j in categories)
     if 8 * n_rows * width > max(MEMORY_BUDGET, 32 * n_rows * len(categories)):
         raise ValueError(
             f"X has too many levels: one-hot encoding {n_rows:,} rows into {width:,} "

@@ -128,10 +128,8 @@ class HoldOut(Versioned, BaseCrossValidator):
         if copies is None or groups is None:
             yield from splits
         else:  # copies that tie most groups together could not be kept on one side
-            drawn = list(splits)
-            warn_of_divided_copies(
-                X, strata, classes if len(sizes) > 1 else None, drawn
-            )
+            drawn, named = list(splits), classes if len(sizes) > 1 else None
+            warn_of_divided_copies(X, strata, named, drawn)
             yield from drawn
 
     def get_n_splits(self, X: Table = None, y: Any = None, groups: Any = None) -> int:
@@ -148,24 +146,16 @@ class HoldOut(Versioned, BaseCrossValidator):
             The number of splits.
         """
         if X is None:
-            require(
-                is_whole(self.n_repeats),
-                "Without X, n_repeats",
-                "a count",
-                self.n_repeats,
-            )
+            valid = is_whole(self.n_repeats)
+            require(valid, "Without X, n_repeats", "a count", self.n_repeats)
             return int(self.n_repeats)
         strata, _ = self._strata(X, y)
         return self._count_splits(self._validation_sizes(np.bincount(strata)))
 
     def _strata(self, X: Table, y: Any) -> tuple[Array, Array]:
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        require(
-            self.stratify in ("auto", True, False),
-            "stratify",
-            "'auto', True or False",
-            self.stratify,
-        )
+        valid = self.stratify in ("auto", True, False)
+        require(valid, "stratify", "'auto', True or False", self.stratify)
         auto = self.stratify == "auto"
         if self.stratify and not (auto and y is None):
             y = read_targets(y, n_rows)
@@ -192,9 +182,8 @@ class HoldOut(Versioned, BaseCrossValidator):
         if self.n_repeats == "auto":
             return min(math.ceil(_ENOUGH_ROWS / wanted.sum()), _MOST_REPEATS)
         valid = is_whole(self.n_repeats) and int(self.n_repeats) > 0
-        require(
-            valid, "n_repeats", "'auto' or a whole number of at least 1", self.n_repeats
-        )
+        expected = "'auto' or a whole number of at least 1"
+        require(valid, "n_repeats", expected, self.n_repeats)
         return int(self.n_repeats)
 
 

@@ -113,10 +113,7 @@ def read_problem(
 
 
 def problem_on(
-    tables: list[Table],
-    inputs: Inputs,
-    estimator: Estimator,
-    random_state: Seed,
+    tables: list[Table], inputs: Inputs, estimator: Estimator, random_state: Seed
 ) -> Problem:
     """Pair the converted `Inputs.tables` with their targets. None is plain 1-NN."""
     model, n_rows = resolve_estimator(estimator, random_state), inputs.X.shape[0]
@@ -183,11 +180,8 @@ def in_container(y: Any, original: Any) -> Any:
     """Keep a series, or a frame of several targets, as the user gave it."""
     original = narrow_integers(original)
     if nw.dependencies.is_into_series(original):
-        return (
-            original
-            if nw.from_native(original, series_only=True).dtype != nw.Object
-            else y
-        )
+        holds_objects = nw.from_native(original, series_only=True).dtype == nw.Object
+        return y if holds_objects else original
     return original if is_frame(original) and y.ndim == 2 else y
 
 
@@ -203,9 +197,8 @@ def _warn_if_untransformed(X: Table, X_val: Table) -> None:
         low, high = np.fmin.reduce(X), np.fmax.reduce(X)
         spread = np.fmax.reduce(X_val) - np.fmin.reduce(X_val)
     n_known = (X_val == X_val).sum(axis=0)
-    outside = (
-        np.maximum((X_val < low).sum(axis=0), (X_val > high).sum(axis=0)) > n_known / 2
-    )
+    n_below, n_above = (X_val < low).sum(axis=0), (X_val > high).sum(axis=0)
+    outside = np.maximum(n_below, n_above) > n_known / 2
     squeezed = (n_known >= 10) & (spread > 0) & (spread < (high - low) / 12)
     if np.mean(outside | squeezed) > 0.5:
         warn(

@@ -143,11 +143,8 @@ def _require_scorer(scoring: Any, estimator: Estimator) -> None:
 def _require_estimator(estimator: Estimator, scoring: Any) -> None:
     """Refuse anything but an instance of an estimator that can be scored on columns."""
     tagged = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
-    if not tagged or not (
-        scoring is not None
-        or hasattr(estimator, "score")
-        or hasattr(estimator, "predict")
-    ):
+    answers = hasattr(estimator, "score") or hasattr(estimator, "predict")
+    if not tagged or not (answers or scoring is not None):
         hint = ""
         if type(final_step(estimator)).__name__ == "LDA":
             hint = (

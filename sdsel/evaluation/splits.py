@@ -117,9 +117,7 @@ def _draw_splits(
     groups, n_rows, classes = problem.groups, len(problem.rows), problem.classes
     y = problem.rows.y if classes is None else classes[problem.rows.truth]
     if is_splitter(cv) or is_whole(cv):
-        splitter = _splitter(
-            cv, y, groups is not None, classes is not None, random_state
-        )
+        splitter = _splitter(cv, y, problem, random_state)
         if need_spread and isinstance(splitter, HoldOut):
             splitter = with_enough_repeats(splitter, X, y)
         if groups is not None and _ignores_groups(splitter):
@@ -203,12 +201,11 @@ def _require_routed_groups(problem: Problem) -> None:
             )
 
 
-def _splitter(
-    cv: Any, y: Array, grouped: bool, classify: bool, random_state: Seed
-) -> Any:
+def _splitter(cv: Any, y: Array, problem: Problem, random_state: Seed) -> Any:
+    classify = problem.classes is not None
     if is_whole(cv):
         require(cv >= 2, "cv", "at least 2 folds", cv)
-        if grouped:
+        if problem.groups is not None:
             return (StratifiedGroupKFold if classify else GroupKFold)(cv)
         return check_cv(cv, y, classifier=classify)
     # Splitting advances a RandomState, and parameters must not change in ``fit``.
@@ -233,12 +230,8 @@ def _positions(rows: Any, n_rows: int, side: str) -> Array:
         rows = np.flatnonzero(rows)
     if not rows.size:
         raise ValueError(f"cv gave a split with an empty {side} set.")
-    if (
-        rows.ndim != 1
-        or rows.dtype.kind not in "iu"
-        or rows.max() >= n_rows
-        or rows.min() < -n_rows
-    ):
+    are_positions = rows.ndim == 1 and rows.dtype.kind in "iu"
+    if not are_positions or rows.max() >= n_rows or rows.min() < -n_rows:
         raise ValueError(
             f"cv must give positions among the {n_rows} rows of X, but a {side} set "
             f"runs from {rows.min()} to {rows.max()}."

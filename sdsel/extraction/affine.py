@@ -62,11 +62,8 @@ class AffineMap:
     offset: Array
 
     def __post_init__(self) -> None:
-        for name, dtype in (
-            ("input_indices", np.intp),
-            ("weights", float),
-            ("offset", float),
-        ):
+        dtypes = {"input_indices": np.intp, "weights": float, "offset": float}
+        for name, dtype in dtypes.items():
             array = np.array(getattr(self, name), dtype=dtype)
             array.flags.writeable = False
             object.__setattr__(self, name, array)
@@ -93,9 +90,8 @@ class AffineMap:
             raise ValueError("The pipeline has no step to fold.")
         columns, weights, offset = fold(steps)
         first = steps[0][1]
-        names = getattr(
-            first, "feature_names_in_", getattr(first, "_other_labels_", None)
-        )
+        other_labels = getattr(first, "_other_labels_", None)
+        names = getattr(first, "feature_names_in_", other_labels)
         names = None if names is None else tuple(names[j] for j in columns)
         return cls(
             input_indices=columns, input_names=names, weights=weights, offset=offset

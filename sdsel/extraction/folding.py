@@ -37,15 +37,10 @@ class Folded(NamedTuple):
         self, centre: Array | float, weights: Array, shift: Array | float = 0.0
     ) -> "Folded":
         """Follow with ``(X - centre) @ weights + shift``, perhaps a diagonal."""
-        offset = self.offset - centre
+        own, offset = self.weights, self.offset - centre
         if weights.ndim == 1:
-            return Folded(
-                self.columns, self.weights * weights, offset * weights + shift
-            )
-        diagonal = self.weights.ndim == 1
-        product = (
-            self.weights[:, None] * weights if diagonal else self.weights @ weights
-        )
+            return Folded(self.columns, own * weights, offset * weights + shift)
+        product = own[:, None] * weights if own.ndim == 1 else own @ weights
         return Folded(self.columns, product, offset @ weights + shift)
 
 
@@ -97,15 +92,11 @@ def _append(folded: Folded, step: Estimator, name: str) -> Folded:
             f"Cannot fold {name}: {kind.__name__} with clip=True is not affine."
         )
     if kind is preprocessing.StandardScaler:
-        return folded.then(
-            step.mean_ if step.with_mean else 0.0,
-            ones / step.scale_ if step.with_std else ones,
-        )
+        centre = step.mean_ if step.with_mean else 0.0
+        return folded.then(centre, ones / step.scale_ if step.with_std else ones)
     if kind is preprocessing.RobustScaler:
-        return folded.then(
-            step.center_ if step.with_centering else 0.0,
-            ones / step.scale_ if step.with_scaling else ones,
-        )
+        centre = step.center_ if step.with_centering else 0.0
+        return folded.then(centre, ones / step.scale_ if step.with_scaling else ones)
     if kind is preprocessing.MinMaxScaler:
         return folded.then(0.0, step.scale_, step.min_)
     if kind is preprocessing.MaxAbsScaler:
@@ -113,9 +104,8 @@ def _append(folded: Folded, step: Estimator, name: str) -> Folded:
     if kind is decomposition.PCA:
         variances = step.explained_variance_
         scale = np.sqrt(variances).clip(min=np.finfo(variances.dtype).eps)
-        return folded.then(
-            step.mean_, step.components_.T / (scale if step.whiten else 1)
-        )
+        weights = step.components_.T / (scale if step.whiten else 1)
+        return folded.then(step.mean_, weights)
     if kind is LinearDiscriminantAnalysis and step.solver != "lsqr":
         weights = step.scalings_[:, : len(step.get_feature_names_out())]
         return folded.then(step.xbar_ if step.solver == "svd" else 0.0, weights)

@@ -107,18 +107,13 @@ class LDA(Projection):
         require_count(self.n_components, "n_components", optional=True)
         amount: Any = self.shrinkage
         named = amount in ("auto", "ledoit-wolf")
+        valid = named or (is_real(amount) and 0 <= amount <= 1)
         expected = "'auto', 'ledoit-wolf' or a number from 0 to 1"
-        require(
-            named or (is_real(amount) and 0 <= amount <= 1),
-            "shrinkage",
-            expected,
-            amount,
-        )
+        require(valid, "shrinkage", expected, amount)
         table = self._learn_columns(X)
         X = as_numbers(table, finite=False)
-        self.classes_, codes = encode_classes(
-            read_targets(y, len(X)), suspect_counts=True
-        )
+        labels = read_targets(y, len(X))
+        self.classes_, codes = encode_classes(labels, suspect_counts=True)
         warn_of_misaligned_index(table, y)
         counts = np.bincount(codes)
         priors = self._read_priors(counts)
@@ -175,12 +170,8 @@ class LDA(Projection):
             and priors.dtype.kind in "iuf"
             and (np.isfinite(priors) & (priors > 0)).all()
         )
-        require(
-            valid,
-            "priors",
-            f"{len(counts)} positive numbers, one per class",
-            self.priors,
-        )
+        expected = f"{len(counts)} positive numbers, one per class"
+        require(valid, "priors", expected, self.priors)
         return np.asarray(priors / priors.sum(dtype=np.float64))
 
     def _weights(self) -> Array:

@@ -163,6 +163,5 @@ def count_components(size: float | None, shares: Array) -> int:
         return len(shares)
     if is_whole(size):
         return int(size)
-    return min(
-        int(np.searchsorted(np.cumsum(shares), size - _ROUNDING)) + 1, len(shares)
-    )
+    n_short = int(np.searchsorted(np.cumsum(shares), size - _ROUNDING))
+    return min(n_short + 1, len(shares))

@@ -81,7 +81,11 @@ def decompose(
     if not standardise:
         powers[:] = powers[~constant].max()
     powers[constant] = 0
-    _require_in_range(abs(powers) <= _MOST_EXPONENT, labels)
+    if len(beyond := np.flatnonzero(abs(powers) > _MOST_EXPONENT)):
+        raise ValueError(
+            f"Column {listing(labels[j] for j in beyond)} has values so near the "
+            "limits of float64 that they overflow or underflow. Rescale X."
+        )
     small = solve(_scatter(np.ldexp(X, -powers, dtype=np.float64)))
     mean, origin = np.ldexp(small.mean, powers), np.ldexp(small.origin, powers)
     if standardise:
@@ -102,14 +106,6 @@ def decompose(
 def _scatter(X: Array) -> Tall | Wide:
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         return Tall(X) if len(X) >= X.shape[1] else Wide(X)
-
-
-def _require_in_range(valid: Array, labels: list[Any]) -> None:
-    if not valid.all():
-        raise ValueError(
-            f"Column {listing(labels[j] for j in np.flatnonzero(~valid))} has values "
-            "so near the limits of float64 that they overflow or underflow. Rescale X."
-        )
 
 
 def _solve(

@@ -75,7 +75,8 @@ class Assessment(Versioned):
     held_out_ratio: float
 
     def __repr__(self) -> str:
-        lines, form = [self._title()], self._format()
+        folds, form = f"{len(self.scores)} outer folds", number_format(self.scores)
+        lines = [f"{self.measure}, mean +/- standard deviation of {folds}"]
         for label, figures in self._figures().items():
             mean, spread = figures.mean(), figures.std()
             lines.append(f"  {label:<31}{mean:{form}} +/- {spread:{form}}")
@@ -87,7 +88,7 @@ class Assessment(Versioned):
         return "\n".join(lines + [textwrap.fill(note, 80) for note in notes])
 
     def _repr_html_(self) -> str:
-        figures, form = self._figures(), self._format()
+        figures, form = self._figures(), number_format(self.scores)
         scores = [
             html.texts("", figures),
             html.numbers("mean", map(np.mean, figures.values()), form),
@@ -123,10 +124,6 @@ class Assessment(Versioned):
             ]
         )
 
-    def _title(self) -> str:
-        folds = f"{len(self.scores)} outer folds"
-        return f"{self.measure}, mean +/- standard deviation of {folds}"
-
     def _sizes(self) -> str:
         fewest, most = self.n_features.min(), self.n_features.max()
         kept = f"{fewest}" if fewest == most else f"{fewest} to {most}"
@@ -142,9 +139,6 @@ class Assessment(Versioned):
         assert self.frequency is not None
         order = np.argsort(-self.frequency, kind="stable")
         return order[: np.count_nonzero(self.frequency)]
-
-    def _format(self) -> str:
-        return number_format(self.scores)
 
     def _figures(self) -> dict[str, Array]:
         """Return the scores that exist, as errors where those are defined."""
@@ -173,7 +167,7 @@ class Assessment(Versioned):
         margin = stats.t.ppf((1 + _CONFIDENCE) / 2, n_folds - 1) * error
         gain = gains.mean()
         side = "worse" if gain < 0 else "better"
-        form = self._format()
+        form = number_format(self.scores)
         figures = (
             f"{abs(gain):{form}} {side} than all features, give or take {margin:{form}}"
         )

@@ -9,7 +9,7 @@ from sklearn.metrics import get_scorer_names
 from sklearn.utils.validation import check_is_fitted
 
 from sdsel.core.column_map import ColumnMap
-from sdsel.core.parameters import require
+from sdsel.core.parameters import is_selector, require
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.evaluation.copies import shuffled_folds
 from sdsel.evaluation.inputs import Inputs, read_problem
@@ -149,7 +149,7 @@ def explain(
 def _unwrap(given: Estimator) -> tuple[Estimator, Estimator, Estimator]:
     """Return the selector, the one that has its settings, and the user's model."""
     is_model = isinstance(given, SelectedModel)
-    valid = is_model or (hasattr(given, "get_support") and not isinstance(given, type))
+    valid = is_model or is_selector(given)
     require(valid, "selector", "a fitted selector or SelectedModel", given)
     check_is_fitted(given)
     selector = given.selector_ if is_model else given

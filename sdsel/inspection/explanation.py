@@ -183,11 +183,8 @@ class Explanation(Versioned):
         rows, table = self._side(kept), self.table
         paired, noted = np.isfinite(table["swap_loss"]), np.array(table["note"]) != ""
         n_notable = np.count_nonzero((self._is_clear() | paired | noted)[rows])
-        return (
-            rows
-            if kept or len(rows) <= n_notable + 2 * _FEW
-            else rows[: n_notable + _FEW]
-        )
+        shows_all = kept or len(rows) <= n_notable + 2 * _FEW
+        return rows if shows_all else rows[: n_notable + _FEW]
 
     def _is_clear(self) -> Array:
         return np.asarray(self.table["gain"] > CLEAR * self.table["gain_error"])

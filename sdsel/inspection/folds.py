@@ -98,7 +98,7 @@ class FoldScorer:
     def __call__(self, chain: Chain, index: int) -> FoldResult:
         last, prepared = chain.steps[-1], count_preparing_steps(chain.steps)
         everything = self._reaching(chain, prepared, index)
-        choice = None
+        choice, every = None, np.arange(len(everything.features))
         if isinstance(last, Projection):
             reduced = self._projected(chain, index)
             kept = np.arange(last.n_components_)
@@ -108,23 +108,16 @@ class FoldScorer:
                 reduced = self._reaching(chain, position, index)
             kept = np.flatnonzero(last.get_support())
             choice = trace_back(chain.steps, chain.inputs_)
-        left_out = (
-            self.leaking[:0]
-            if choice is None
-            else np.setdiff1d(self.leaking, choice.columns)
-        )
+            every = np.setdiff1d(every, np.setdiff1d(self.leaking, choice.columns))
+        keeps_names = len(chain.steps) == 1 or is_frame(chain.inputs_[-1])
         return FoldResult(
             self._score(reduced, kept, required=True),
-            self._score(
-                everything, np.setdiff1d(np.arange(len(everything.features)), left_out)
-            ),
+            self._score(everything, every),
             getattr(last, "best_score_", np.nan),
             getattr(last, "scoring_", None),
             len(kept if choice is None else choice.columns),
             choice,
-            _list_additions(last)
-            if len(chain.steps) == 1 or is_frame(chain.inputs_[-1])
-            else {},
+            _list_additions(last) if keeps_names else {},
         )
 
     def _reaching(self, chain: Chain, position: int, index: int) -> Problem:
@@ -132,10 +125,9 @@ class FoldScorer:
         if position == 0:
             return self.problem.resample([self.problem.splits[index]])
         inputs = self._inputs(chain, position, index)
-        return self._with_split(
-            read_problem(inputs, self.estimator, None, self.problem.scoring.function),
-            index,
-        )
+        scoring = self.problem.scoring.function
+        problem = read_problem(inputs, self.estimator, None, scoring)
+        return self._with_split(problem, index)
 
     def _projected(self, chain: Chain, index: int) -> Problem:
         """Pose a fold's problem on the components, which no default may rescale."""
@@ -179,9 +171,8 @@ class FoldScorer:
 
 def _list_additions(selector: Estimator) -> dict[str, tuple[int, float]]:
     history = getattr(selector, "history_", {})
-    rows = zip(
-        *(history.get(key, ()) for key in ("move", "feature", "gain")), strict=True
-    )
+    columns = (history.get(key, ()) for key in ("move", "feature", "gain"))
+    rows = zip(*columns, strict=True)
     added = [(name, gain) for move, name, gain in rows if move in ("add", "prefix")]
     return {name: (step, gain) for step, (name, gain) in enumerate(added, 1)}
 

@@ -33,9 +33,8 @@ def rate_likeness(
     values = np.column_stack([coded.values, target])
     pairs = _rate_columns(values, is_number, features.columns(kept))
     likeness = pairs[:, np.append(features.members, -1)]
-    for axis, widths in enumerate(
-        [features.widths[kept], np.append(features.widths, 1)]
-    ):
+    widths_by_axis = features.widths[kept], np.append(features.widths, 1)
+    for axis, widths in enumerate(widths_by_axis):
         likeness = np.maximum.reduceat(likeness, np.cumsum(widths) - widths, axis)
     likeness[:, kept] = 0
     return likeness[:, :-1], likeness[:, -1] > 0

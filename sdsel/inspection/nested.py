@@ -8,6 +8,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from sdsel.core.batches import NOTHING
 from sdsel.core.messages import brief
+from sdsel.core.parameters import is_selector
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.evaluation.copies import shuffled_folds
 from sdsel.evaluation.inputs import Inputs, problem_on, read_problem
@@ -127,10 +128,8 @@ def assess(
     # Once for all folds is enough, where the chosen columns can be traced.
     muted = () if isinstance(steps[-1], Projection) else (ROW_COUNTER_WARNING,)
     chain, y, groups = Chain(steps), problem.rows.y, problem.groups
-    folds = Resampling(chain, X, y, groups, samples, score, inputs.params, muted).run(
-        n_jobs
-    )
-    assessment = _summarise(folds, problem, X, own_measure)
+    folds = Resampling(chain, X, y, groups, samples, score, inputs.params, muted)
+    assessment = _summarise(folds.run(n_jobs), problem, X, own_measure)
     _warn_of_counters(assessment, X, problem.rows.y)
     return assessment
 
@@ -138,9 +137,7 @@ def assess(
 def _fresh_steps(selector: Estimator, random_state: Seed) -> list[Estimator]:
     """Return seeded clones of a pipeline's steps, or of a selector alone."""
     *before, last = flatten(selector) or [None]
-    if isinstance(last, type) or not (
-        hasattr(last, "get_support") or isinstance(last, Projection)
-    ):
+    if not (is_selector(last) or isinstance(last, Projection)):
         hint = " Pass a final model as estimator." * bool(before)
         raise ValueError(
             "selector must be a feature selector, a PCACV, or a Pipeline of "

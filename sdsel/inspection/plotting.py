@@ -78,9 +78,8 @@ def restyle(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         "c": "color",
     }
     overridden = {aliases.get(name, name) for name in given}
-    return {
-        name: value for name, value in defaults.items() if name not in overridden
-    } | given
+    ours = {name: value for name, value in defaults.items() if name not in overridden}
+    return ours | given
 
 
 #: Text properties that keep matplotlib from reading a name as mathematics.

@@ -132,9 +132,8 @@ class ProjectionDisplay(Display):
                 ax.set_yticks(range(len(labels)), labels, **AS_TEXT)
             return self
         if is_quantity:
-            self.figure_.colorbar(
-                ax.scatter(x, *others, **restyle(dots, {"c": y} | style)), label="y"
-            )
+            cloud = ax.scatter(x, *others, **restyle(dots, {"c": y} | style))
+            self.figure_.colorbar(cloud, label="y")
             return self
 
         handles, edges = [], np.histogram_bin_edges(x, 30)
@@ -143,15 +142,12 @@ class ProjectionDisplay(Display):
             colour = {"color": f"C{code % _N_COLOURS}"}
             if others:
                 marker = {"marker": _MARKERS[code // _N_COLOURS % len(_MARKERS)]}
-                handles.append(
-                    ax.scatter(*rows.T, **restyle(dots | marker | colour, style))
-                )
+                handle = ax.scatter(*rows.T, **restyle(dots | marker | colour, style))
             else:
                 bars = {"bins": edges, "alpha": 0.5, "histtype": "stepfilled"}
-                handles.append(
-                    ax.hist(rows[:, 0], **restyle(bars | colour, style))[2][0]
-                )
+                handle = ax.hist(rows[:, 0], **restyle(bars | colour, style))[2][0]
                 ax.set_ylabel("rows")
+            handles.append(handle)
         if labels:
             legend = ax.legend(
                 handles,

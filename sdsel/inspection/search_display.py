@@ -20,6 +20,8 @@ _MOST_MARKERS = 60
 _LEAST_SPLITS = 3
 _LABEL_WIDTH = 28
 _KINDS = {"random": "cloud", "rank": "ranking"}
+_START = {"color": "black", "fillstyle": "none", "markersize": 9}
+_CHOICE = {"color": "C3", "markersize": 14, "zorder": 3, "clip_on": False}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -103,15 +105,13 @@ class SearchDisplay(Display):
         check_is_fitted(estimator)
         if isinstance(estimator, PCACV):
             table = estimator.history_
-            sizes = "n_components"
-            size = estimator.n_components_
+            sizes, size = table["n_components"], estimator.n_components_
         else:
             table = _path(estimator)
-            sizes = "n_features"
-            size = estimator.n_features_to_select_
+            sizes, size = table["n_features"], estimator.n_features_to_select_
         too_few = (estimator._n_splits_ or _LEAST_SPLITS) < _LEAST_SPLITS
         return cls(
-            sizes=table[sizes],
+            sizes=sizes,
             values=table.get("error", table["score"]),
             spread=np.zeros_like(table["std"]) if too_few else table["std"],
             choice=(size, getattr(estimator, "best_error_", estimator.best_score_)),
@@ -165,30 +165,13 @@ class SearchDisplay(Display):
             }
         (self.line_,) = ax.plot(self.sizes, self.values, **restyle(style, line))
         if self.kind == "path" and (np.diff(self.sizes) < 0).any():
-            start = self.sizes[0], self.values[0]
-            ax.plot(
-                *start,
-                "s",
-                color="black",
-                fillstyle="none",
-                markersize=9,
-                label="start",
-            )
+            ax.plot(self.sizes[0], self.values[0], "s", label="start", **_START)
 
     def _draw_choice(self, ax: Any) -> None:
         size, value = self.choice
         shown = format(value, number_format(value))
         chosen = f"chosen: {size} {self._noun}{'s' * (size != 1)}, {shown}"
-        ax.plot(
-            size,
-            value,
-            "*",
-            color="C3",
-            markersize=14,
-            label=chosen,
-            zorder=3,
-            clip_on=False,
-        )
+        ax.plot(size, value, "*", label=chosen, **_CHOICE)
 
     def _draw_frame(self, ax: Any, named: bool) -> None:
         """Add the axes' labels and scales, the variance kept and the legend."""
@@ -207,13 +190,8 @@ class SearchDisplay(Display):
         handles = ax.get_legend_handles_labels()[0]
         if self.preserved_variance is not None:
             twin = ax.twinx()
-            handles += twin.plot(
-                self.sizes,
-                self.preserved_variance,
-                "--",
-                color="0.4",
-                label="variance kept",
-            )
+            curve = self.sizes, self.preserved_variance
+            handles += twin.plot(*curve, "--", color="0.4", label="variance kept")
             twin.set(ylabel="share of variance kept", ylim=(0, 1.02))
         ax.legend(handles=handles, ncols=4 if named else 2, **ABOVE)
 

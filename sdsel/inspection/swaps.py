@@ -118,10 +118,9 @@ class Trials:
         if len(batch.subset(0)):
             return self._scorer.score(batch)
         dummy = DummyRegressor() if problem.classes is None else DummyClassifier()
-        weights = (
-            {"sample_weight": problem.row_weights} if problem.rows.fit_params else {}
-        )
-        rows = replace(problem.rows, fit_params=weights)
+        rows = problem.rows
+        if rows.fit_params:
+            rows = replace(rows, fit_params={"sample_weight": problem.row_weights})
         constant = problem.vary(estimator=dummy, rows=rows)
         with closing(choose_scorer(constant, "refit")) as scorer:
             return scorer.score(Subsets.of([np.arange(len(problem.features))]))

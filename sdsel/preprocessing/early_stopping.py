@@ -175,11 +175,8 @@ def _steps(estimator: Estimator) -> list[Estimator]:
 
 
 def _take(X: Table, y: Any, params: Params, rows: Array) -> tuple[Table, Any, Params]:
-    return (
-        take_rows(X, rows),
-        take_rows(y, rows),
-        take_metadata(params, rows, X.shape[0]),
-    )
+    own_params = take_metadata(params, rows, X.shape[0])
+    return take_rows(X, rows), take_rows(y, rows), own_params
 
 
 def _queries(X: Table, params: Params) -> Any:

@@ -107,9 +107,8 @@ class Problem:
         kept = ["coded"]  # coding text takes as long as a small search
         if not changes.keys() & {"estimator", "rows", "held", "projections"}:
             kept += ["stage", "_preprocessed"]
-        vars(varied).update(
-            {name: vars(self)[name] for name in kept if name in vars(self)}
-        )
+        for name in vars(self).keys() & kept:
+            vars(varied)[name] = vars(self)[name]
         return varied
 
     def __getstate__(self) -> dict[str, Any]:

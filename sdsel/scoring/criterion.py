@@ -32,9 +32,8 @@ class _CallableCriterion:
 
     def score(self, subset: Array, which: int) -> float:
         rows, columns = self.problem.rows, self.problem.features.columns(subset)
-        return float(
-            self.problem.criterion(take_columns(rows.X, np.sort(columns)), rows.y)
-        )
+        X = take_columns(rows.X, np.sort(columns))
+        return float(self.problem.criterion(X, rows.y))
 
 
 class _Separability:
@@ -44,23 +43,18 @@ class _Separability:
     n_scores = 1
 
     def __init__(self, problem: Problem) -> None:
-        self._measure, self._features = (
-            NAMED_CRITERIA[problem.criterion],
-            problem.features,
-        )
+        self._measure = NAMED_CRITERIA[problem.criterion]
+        self._features = problem.features
         X, codes = np.asarray(densify(problem.rows.X), np.float64), problem.rows.truth
         assert codes is not None
         X = X - nearest_to_zero(X)
         # Both measures ignore scale, and unit columns keep the numbers in range.
         X /= np.where(X.any(axis=0), abs(X).max(axis=0), 1.0)
         self.counts = np.bincount(codes)
-        self.residuals = np.split(
-            X[codes.argsort(kind="stable")], self.counts.cumsum()[:-1]
-        )
-        self.means = means = np.array(
-            [np.add(*centre_in_place(r)) for r in self.residuals]
-        )
-        narrow = len(means) * X.shape[1] <= 4 * len(X)
+        by_class = X[codes.argsort(kind="stable")]
+        self.residuals = np.split(by_class, self.counts.cumsum()[:-1])
+        self.means = np.array([np.add(*centre_in_place(r)) for r in self.residuals])
+        narrow = len(self.means) * X.shape[1] <= 4 * len(X)
         self.scatters = np.array([r.T @ r for r in self.residuals]) if narrow else None
 
     def score(self, subset: Array, which: int) -> float:

@@ -79,10 +79,8 @@ class DesignMatrix:
         if not self._collinear.any():
             return batch.sizes()
         if isinstance(batch, Additions):
-            known, new = (
-                basis(self.columns[:, batch.base]),
-                self.columns[:, batch.items],
-            )
+            known = basis(self.columns[:, batch.base])
+            new = self.columns[:, batch.items]
             left = np.linalg.norm(new - known @ (known.T @ new), axis=0)
             return np.asarray(rank(known) + (left > COLLINEAR))
         # Only the collinear columns of a subset can lower its rank.

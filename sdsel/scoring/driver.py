@@ -183,9 +183,8 @@ class Driver(BatchScorer):
 def is_from_compiler(error: Exception) -> bool:
     """Tell whether an error came of importing or compiling a kernel."""
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    packages = {
-        frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames
-    }
+    modules = (frame.f_globals.get("__name__", "") for frame in frames)
+    packages = {module.partition(".")[0] for module in modules}
     return isinstance(error, ImportError) or bool(packages & {"numba", "llvmlite"})
 
 

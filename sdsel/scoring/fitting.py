@@ -53,9 +53,8 @@ class EstimatorFits:
 
     def __init__(self, problem: Problem, *, whole: bool = False) -> None:
         self.problem = problem
-        self._staged = not (whole or problem.scoring.is_opaque) and _can_be_staged(
-            problem
-        )
+        whole = whole or problem.scoring.is_opaque
+        self._staged = not whole and _can_be_staged(problem)
         self._restricted = has_column_settings(problem.estimator)
         #: Stands in for the scorer, whose checks cost as much as a small fit.
         self._metric: Metric | None = None
@@ -88,30 +87,24 @@ class EstimatorFits:
         train, validation, result = self._split(index)
         features = self.problem.features_of(index).take(subset)
         if result is not None and not result.declines(features.members[None])[0]:
-            stage, is_sparse = (
-                self.problem.stage,
-                result.are_sparse(features.members[None])[0],
-            )
+            stage = self.problem.stage
+            is_sparse = result.are_sparse(features.members[None])[0]
             features, model = features.then(result.outputs), stage.fresh_model()
             values = result.values.take(np.sort(features.members), axis=1)
             values = sparse.csr_matrix(values) if is_sparse else values
             X, X_val = values[: len(train)], values[len(train) :]
             if self._restricted:  # only counts, as the model is staged
                 model = restrict(model, X, np.arange(X.shape[1]))
-            given = (
-                train.fit_params.values() if stage.wants_weights(stage.model) else ()
-            )
-            train = replace(
-                train, fit_params=dict(zip(["sample_weight"], given, strict=False))
-            )
+            given = train.fit_params if stage.wants_weights(stage.model) else {}
+            params = dict(zip(["sample_weight"], given.values(), strict=False))
+            train = replace(train, fit_params=params)
         else:
             # Some models depend on the order of columns, so use that of ``transform``.
-            columns, model = np.sort(features.members), self.problem.estimator
-            model = (
-                restrict(model, train.X, columns)
-                if self._restricted
-                else clone_estimator(model)
-            )
+            columns = np.sort(features.members)
+            if self._restricted:
+                model = restrict(self.problem.estimator, train.X, columns)
+            else:
+                model = clone_estimator(self.problem.estimator)
             X, X_val = (take_columns(side.X, columns) for side in (train, validation))
         groups = self.problem.groups
         groups = None if groups is None else groups[self.problem.splits[index][0]]
@@ -167,9 +160,8 @@ class EstimatorFits:
         with suppress(Unsupported):
             result = self.problem.preprocess(index) if self._staged else None
         split = *self.problem.sides(index), result
-        cells = math.prod(self.problem.rows.X.shape) + (
-            result.values.size if result else 0
-        )
+        cells = math.prod(self.problem.rows.X.shape)
+        cells += result.values.size if result else 0
         if index < 5 + MEMORY_BUDGET // (16 * cells):
             self._kept[index] = split
         return split

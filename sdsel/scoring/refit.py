@@ -92,10 +92,8 @@ class Refitter(BatchScorer):
 
     def _cut(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """Cut work into tasks that get shorter, so that workers finish together."""
-        n_workers, fair_share = (
-            self._workers.count,
-            (stop - start) // self._workers.count,
-        )
+        n_workers = self._workers.count
+        fair_share = (stop - start) // n_workers
         while start < stop:
             size = self._task_size()  # which is known once the first task is back
             least = max(min(size // 4, fair_share), 1)

@@ -96,12 +96,8 @@ def _is_made_of_trees(model: Estimator) -> bool:
 
 def _easy_problem(problem: Problem) -> Problem:
     """Pose the problem's model with its most telling scorer, on generated rows."""
-    random, classes, model = (
-        np.random.default_rng(0),
-        problem.classes,
-        problem.stage.model,
-    )
-    n_classes = problem.n_classes
+    random, model = np.random.default_rng(0), problem.stage.model
+    classes, n_classes = problem.classes, problem.n_classes
     X = random.normal(size=(max(_N_ROWS, _ROWS_PER_CLASS * n_classes), _N_COLUMNS))
     if classes is None:
         y = truth = X.sum(axis=1) + random.normal(scale=0.5, size=len(X))
@@ -120,13 +116,5 @@ def _easy_problem(problem: Problem) -> Problem:
     if "random_state" in model.get_params():
         model = clone(model).set_params(random_state=0)
     features = ColumnMap.identity(_N_COLUMNS)
-    return Problem(
-        model,
-        rows,
-        rows,
-        classes,
-        features,
-        None,
-        [halves, halves[::-1]],
-        Scorer.of(scoring),
-    )
+    trial = Problem(model, rows, rows, classes, features, scoring=Scorer.of(scoring))
+    return trial.resample([halves, halves[::-1]])

@@ -93,11 +93,10 @@ class PreparedSplit:
         return Predictions(condensed, status)
 
     def _to_original_scale(self, predicted: Array) -> Array:
+        invert = self.target_transformer.inverse_transform
         try:
             with np.errstate(all="ignore"):
-                return np.ravel(
-                    self.target_transformer.inverse_transform(predicted[:, None])
-                )
+                return np.ravel(invert(predicted[:, None]))
         except ValueError:  # a refit will say why
             return np.full(len(predicted), np.nan)
 
@@ -126,14 +125,12 @@ class SplitModels:
         # Keep a few copies of the data, and as many more as fit the budget.
         width = max(len(first.columns.members), problem.rows.X.shape[1])
         self._n_kept = 5 + MEMORY_BUDGET // (16 * len(problem.rows) * width)
-        n_rows = max(len(truth.y) for truth in problem.truths)
+        per_class = max(len(truth.y) for truth in problem.truths)
+        if first.method in _SHORTCUTS:
+            per_class = 2 * len(self.pools[0])
+        n_classes = 1 if first.method == "decision_function" else first.n_classes or 1
         #: How many numbers one subset's predictions take at most.
-        self.cells_per_subset = (
-            2 * max(first.n_classes, 1) * len(self.pools[0])
-            if first.method in _SHORTCUTS
-            else n_rows
-            * (1 if first.method == "decision_function" else first.n_classes or 1)
-        )
+        self.cells_per_subset = per_class * n_classes
 
     def __getitem__(self, index: int) -> PreparedSplit:
         prepared = self._kept.get(index) or self._prepare(index)

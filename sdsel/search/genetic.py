@@ -30,9 +30,8 @@ def genetic(
     population = draw_masks(space, population_size, random)
     yield from begin(objective, start)
     if len(start):
-        population[-1:] = _resize(
-            as_masks(start[None], space.n_features), space, random
-        )
+        given = as_masks(start[None], space.n_features)
+        population[-1:] = _resize(given, space, random)
     scores = objective.score(Subsets.from_masks(population))
     if not len(start):
         yield Step("random", scores.best())

@@ -85,9 +85,8 @@ def name_features(record: Record) -> Array:
     """Name each feature of a search: by its column, or as the user named its group."""
     features, labels = ColumnMap.from_owners(record["owners"]), record["column_names"]
     names = np.empty(len(features), dtype=object)
-    for i, columns in enumerate(
-        np.split(features.members, features.widths.cumsum()[:-1])
-    ):
+    columns_of = np.split(features.members, features.widths.cumsum()[:-1])
+    for i, columns in enumerate(columns_of):
         parts = [f"x{j}" if labels is None else str(labels[j]) for j in columns[:3]]
         if len(columns) > 3:
             parts[2] = f"{len(columns) - 2} more"
@@ -104,7 +103,6 @@ def _list_subsets(batches: list[Batch], n_columns: int) -> list[tuple[int, ...]]
 def _gains(scores: Array, moves: list[str], baseline: float) -> Array:
     """Compare each row with the one before, or else with a constant prediction."""
     before = np.append(baseline, scores)[:-1]
+    before[np.isin(moves, _FRESH_STARTS)] = baseline
     with np.errstate(invalid="ignore"):
-        return np.asarray(
-            scores - np.where(np.isin(moves, _FRESH_STARTS), baseline, before)
-        )
+        return np.asarray(scores - before)

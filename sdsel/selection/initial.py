@@ -43,10 +43,7 @@ def read_initial(
 
 
 def _fit_alike(
-    selector: Estimator,
-    problem: Problem,
-    inputs: Inputs,
-    random_state: Seed,
+    selector: Estimator, problem: Problem, inputs: Inputs, random_state: Seed
 ) -> Estimator:
     settings = selector.get_params(deep=False)
     given = {"X_val": inputs.X_val, "y_val": inputs.y_val, "groups": inputs.groups}

@@ -101,12 +101,8 @@ class ManualSelector(Selector):
     def _match(self, columns: Columns) -> Array:
         if self.pattern is None:
             return np.empty(0, dtype=np.intp)
-        require(
-            isinstance(self.pattern, str | re.Pattern),
-            "pattern",
-            "a string",
-            self.pattern,
-        )
+        valid = isinstance(self.pattern, str | re.Pattern)
+        require(valid, "pattern", "a string", self.pattern)
         try:
             pattern = re.compile(self.pattern)
         except re.error as error:

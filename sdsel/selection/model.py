@@ -32,7 +32,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sdsel.core.messages import listing, warn
 from sdsel.core.migrations import Versioned
-from sdsel.core.parameters import is_whole, require
+from sdsel.core.parameters import is_selector, is_whole, require
 from sdsel.core.routing import is_routing, weights_for
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.evaluation.cells import takes_nan, takes_sparse
@@ -140,7 +140,7 @@ class SelectedModel(ClonesEstimator, Versioned, MetaEstimatorMixin, BaseEstimato
         X = as_table(X)
         for_selector, for_model = self._route(params)
         selector = clone(self.selector).fit(X, y, **for_selector)
-        Columns(X.shape[1], column_labels(X)).require_same_as(selector, "The selector")
+        Columns.of(X).require_same_as(selector, "The selector")
         chosen = np.flatnonzero(selector.get_support())
         model, kept = self._model_for(selector, X, chosen), _take(X, chosen)
 
@@ -240,9 +240,8 @@ class SelectedModel(ClonesEstimator, Versioned, MetaEstimatorMixin, BaseEstimato
 
     def _check_parameters(self) -> None:
         selector = self.selector
-        valid = hasattr(selector, "get_support") and not isinstance(selector, type)
         expected = "a feature selector, such as RankingSelector(model)"
-        require(valid, "selector", expected, selector)
+        require(is_selector(selector), "selector", expected, selector)
         check_settings(self.estimator, None, None, None)
         by_criterion = getattr(selector, "criterion", None) is not None
         if self.estimator is None and (
@@ -267,12 +266,10 @@ class SelectedModel(ClonesEstimator, Versioned, MetaEstimatorMixin, BaseEstimato
     def _model_for(self, selector: Estimator, X: Table, chosen: Array) -> Estimator:
         """Return the unfitted model of the chosen columns."""
         if len(chosen):
-            given = self.estimator is not None
-            model = (
-                restrict(self.estimator, X, chosen)
-                if given
-                else selector.get_estimator()
-            )
+            if self.estimator is None:
+                model = selector.get_estimator()
+            else:
+                model = restrict(self.estimator, X, chosen)
             return resolve_estimator(model, getattr(selector, "random_state", None))
         if not (is_classifier(self) or is_regressor(self)):
             raise ValueError(

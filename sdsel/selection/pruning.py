@@ -42,9 +42,8 @@ def choose_penalty(tree: Estimator, ranks: Array, problem: Problem) -> float:
     best = rates[:, errors.argmin()]
     # Rows that several splits share count once towards the precision.
     distinct = np.bincount(held_codes, times_held > 0, n_classes)[trials > 0]
-    standard_error = np.sqrt((best * (1 - best).clip(min=0) / distinct).sum()) / len(
-        best
-    )
+    variances = best * (1 - best).clip(min=0) / distinct
+    standard_error = np.sqrt(variances.sum()) / len(best)
     return float(penalties[errors <= errors.min() + standard_error + 1e-12][-1])
 
 
@@ -64,9 +63,8 @@ def _count_mistakes(
         cost, mistakes = risks[node] + penalties, as_leaf[node, :, None]
         if lefts[node] >= 0:
             left, right = subtrees.pop(lefts[node]), subtrees.pop(rights[node])
-            mistakes = np.where(
-                cost <= left[0] + right[0], mistakes, left[1] + right[1]
-            )
-            cost = np.minimum(cost, left[0] + right[0])
+            if_split = left[0] + right[0]
+            mistakes = np.where(cost <= if_split, mistakes, left[1] + right[1])
+            cost = np.minimum(cost, if_split)
         subtrees[node] = cost, mistakes
     return subtrees[0][1]

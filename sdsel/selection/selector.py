@@ -49,11 +49,8 @@ class Selector(SelectorMixin, Transformer):
         if wanted is np.ndarray:
             return kept
         frame = nw.from_native(kept, eager_only=True)
-        return (
-            frame.to_pandas()
-            if wanted.__module__.startswith("pandas")
-            else frame.to_polars()
-        )
+        wants_pandas = wanted.__module__.startswith("pandas")
+        return frame.to_pandas() if wants_pandas else frame.to_polars()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.messages import warn
-from sdsel.core.parameters import is_real, require, require_count
+from sdsel.core.parameters import is_real, is_selector, require, require_count
 from sdsel.core.routing import is_routing, require_only_weights, weights_for
 from sdsel.core.types import Array, Estimator, Seed, Table
 from sdsel.evaluation.cells import read_for
@@ -216,9 +216,8 @@ class StabilitySelector(Selector):
 
     def _check_parameters(self) -> None:
         selector, share, threshold = self._inner(), self.sample_fraction, self.threshold
-        valid = hasattr(selector, "get_support") and not isinstance(selector, type)
         expected = "a feature selector, such as RankingSelector(model), or None"
-        require(valid, "selector", expected, selector)
+        require(is_selector(selector), "selector", expected, selector)
         require_refittable(selector)
         check_settings(None, None, self.random_state, self.n_jobs)
         require_count(self.n_resamples, "n_resamples")

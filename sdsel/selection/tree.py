@@ -185,9 +185,8 @@ class TreeSelector(Selector, Supervised):
 def _used_features(model: Estimator, features: ColumnMap) -> Array:
     """Mark the features split on, also by a split that gains nothing by itself."""
     used: Array = model.feature_importances_ > 0
-    for tree in np.ravel(
-        np.array(getattr(model, "estimators_", [model]), dtype=object)
-    ):
+    trees = np.array(getattr(model, "estimators_", [model]), dtype=object)
+    for tree in trees.flat:
         if hasattr(tree, "tree_"):
             used[tree.tree_.feature[tree.tree_.feature >= 0]] = True
     return features.add_up(used) > 0

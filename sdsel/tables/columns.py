@@ -87,11 +87,8 @@ class Columns:
                 f"{self.count} feature(s)."
             )
         # A pandas mask labelled by column name may be in another order.
-        if (
-            self.names
-            and isinstance(index, Iterable)
-            and isinstance(next(iter(index)), str)
-        ):
+        is_labelled = isinstance(index, Iterable) and isinstance(next(iter(index)), str)
+        if self.names and is_labelled:
             chosen = [name for name, on in zip(index, mask, strict=True) if on]
             return np.sort(self.find(chosen, parameter))
         return np.flatnonzero(mask)

@@ -38,9 +38,8 @@ def find_copies(X: Table) -> Array | None:
         return None
     distinct = np.flatnonzero(counts := np.bincount(equals))
     counts, rows = counts[distinct], X[distinct]
-    few_valued = (
-        _count_values(rows[:: len(distinct) // _SAMPLE_ROWS + 1]) <= _FEW_VALUES
-    )
+    sample = rows[:: len(distinct) // _SAMPLE_ROWS + 1]
+    few_valued = _count_values(sample) <= _FEW_VALUES
     if few_valued and counts.mean() >= _MANY_REPEATS:
         return None
     spans = blocks(X.shape[1], count_blocks(X.shape[1], _N_PARTS))

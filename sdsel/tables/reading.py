@@ -24,9 +24,8 @@ def is_frame(X: Table) -> bool:
     """Tell whether `X` is a data frame of any library."""
     if isinstance(X, np.ndarray):
         return False
-    return nw.dependencies.is_pandas_dataframe(X) or nw.dependencies.is_into_dataframe(
-        X
-    )
+    is_pandas = nw.dependencies.is_pandas_dataframe(X)
+    return is_pandas or nw.dependencies.is_into_dataframe(X)
 
 
 def column_labels(X: Table) -> list[Any] | None:

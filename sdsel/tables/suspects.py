@@ -136,9 +136,8 @@ def _counting_order(values: Array) -> Array | None:
 
 
 def _code(y: Array) -> Array:
-    return np.unique(
-        y if y.dtype.kind in "biufV" else y.astype(str), return_inverse=True
-    )[1]
+    sortable = y if y.dtype.kind in "biufV" else y.astype(str)
+    return np.unique(sortable, return_inverse=True)[1]
 
 
 def _sorts(orders: Array, codes: Array) -> Array:

@@ -108,9 +108,7 @@ def is_quantity(numbers: Array, n_rows: int) -> bool:
     """Tell many whole numbers from class codes, which count up from 0 or 1."""
     if numbers.dtype.kind not in "iuf":
         return False
-    counts_up = (
-        numbers[0] >= -1 and numbers[-1] <= 1.25 * len(numbers) and numbers[0] <= 1
-    )
+    counts_up = -1 <= numbers[0] <= 1 and numbers[-1] <= 1.25 * len(numbers)
     return len(numbers) > 20 and not (counts_up and n_rows >= 3 * len(numbers))
 
 

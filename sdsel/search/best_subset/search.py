@@ -20,14 +20,10 @@ MOST_FEATURES_AT_ALL_SIZES, MOST_COLUMNS = 80, 200
 def can_be_bounded(objective: Objective) -> bool:
     """Tell whether, at one rank, a smaller squared error always scores higher."""
     problem, scorer = objective.problem, objective.scorer
-    return (
-        scorer.name == "least_squares"
-        and is_least_squares(problem)
-        and (
-            isinstance(scorer, InformationScorer)
-            or problem.metric.needs is Needs.SQUARED_ERRORS
-        )
-    )
+    if scorer.name != "least_squares" or not is_least_squares(problem):
+        return False
+    by_likelihood = isinstance(scorer, InformationScorer)
+    return by_likelihood or problem.metric.needs is Needs.SQUARED_ERRORS
 
 
 def branch_and_bound(objective: Objective, space: Space) -> Search:
@@ -42,10 +38,8 @@ def branch_and_bound(objective: Objective, space: Space) -> Search:
         raise Unsupported("every feature is fixed")
     scorer, penalty = objective.scorer, 0.0
     if isinstance(scorer, InformationScorer) and scorer.design:
-        design, penalty = (
-            scorer.design,
-            scorer.criterion.price / scorer.criterion.n_rows,
-        )
+        design = scorer.design
+        penalty = scorer.criterion.price / scorer.criterion.n_rows
     else:
         design = DesignMatrix.of(objective.problem)
         _warn_of_cut_off(design, objective.problem.stage.model.tol)
