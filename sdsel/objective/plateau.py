@@ -25,12 +25,8 @@ class Plateau:
         self, problem: Problem, engine: str, n_jobs: int | None, budget: Budget
     ) -> None:
         scoring = "roc_auc" if problem.n_classes == 2 else "roc_auc_ovr"
-        self._arguments = (
-            problem.vary(scoring=Scorer.of(scoring)),
-            engine,
-            n_jobs,
-            budget,
-        )
+        self._problem = problem.vary(scoring=Scorer.of(scoring))
+        self._settings = engine, n_jobs, budget
 
     @staticmethod
     def applies_to(problem: Problem) -> bool:
@@ -43,7 +39,7 @@ class Plateau:
 
     def reorder(self, scores: Scores, baseline: float, *, only_best: bool) -> Scores:
         """Put the better of such candidates first, where it wins the tie."""
-        margin, problem = tie_margin(baseline, 0), self._arguments[0]
+        margin, problem = tie_margin(baseline, 0), self._problem
         if only_best and np.fmax.reduce(scores.mean) > baseline + margin:
             return scores
         (tied,) = (abs(scores.mean - baseline) <= margin).nonzero()
@@ -62,4 +58,4 @@ class Plateau:
 
     @cached_property
     def _scorer(self) -> BatchScorer:
-        return choose_scorer(*self._arguments)
+        return choose_scorer(self._problem, *self._settings)

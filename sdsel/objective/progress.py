@@ -39,11 +39,7 @@ class Bar(Progress):
 
         super().__init__()
         self.bar = tqdm(
-            desc=title,
-            total=1,
-            smoothing=0.1,
-            miniters=0,
-            bar_format=_FORMAT,
+            desc=title, total=1, smoothing=0.1, miniters=0, bar_format=_FORMAT
         )
         self._lock = threading.Lock()
 
@@ -77,13 +73,13 @@ class Bar(Progress):
 @contextmanager
 def show_progress(title: str, scorer: BatchScorer, verbose: int) -> Iterator[Progress]:
     """Show a bar and the scorer's notices, if `verbose`."""
-    if not verbose:
-        yield _connect(Progress(), scorer)
-        return
-    if scorer.notice:
+    if verbose and scorer.notice:
         print(f"{title}: {scorer.notice}")
-    progress = Bar(title)
-    _connect(progress, scorer)
+    progress = Bar(title) if verbose else Progress()
+    scorer.tick, scorer.count_left = progress.advance, progress.count_left
+    if not isinstance(progress, Bar):
+        yield progress
+        return
     scorer.tell = lambda message: progress.bar.write(f"{title}: {message}")
     with progress.bar, ExitStack() as stack:
         if scorer.compiles:
@@ -93,8 +89,3 @@ def show_progress(title: str, scorer: BatchScorer, verbose: int) -> Iterator[Pro
             stack.enter_context(when_compiling(lambda: scorer.tell(notice)))
         yield progress
         progress.complete()
-
-
-def _connect(progress: Progress, scorer: BatchScorer) -> Progress:
-    scorer.tick, scorer.count_left = progress.advance, progress.count_left
-    return progress

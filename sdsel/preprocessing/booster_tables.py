@@ -10,11 +10,7 @@ from sklearn.pipeline import Pipeline
 from sdsel.core.types import Estimator, Table
 from sdsel.preprocessing.column_settings import keeps_columns, names_columns
 from sdsel.preprocessing.nesting import library_of, parts_of
-from sdsel.tables.categories import (
-    Kind,
-    categorical_columns,
-    code_tables,
-)
+from sdsel.tables.categories import Kind, categorical_columns, code_tables
 from sdsel.tables.reading import (
     as_numbers,
     column_labels,

@@ -44,9 +44,8 @@ def model_covariates(
         cells = _codes(cells * len(Z) + _codes(column))
     if cells.max() < room:  # few enough to shuffle within each, which is exact
         return orth(scale * _indicators(cells)), cells
-    n_knots = int(
-        max(min(n_units**0.5, room / Z.shape[1], _MOST_KNOTS), n_units**0.2, 2)
-    )
+    affordable = min(n_units**0.5, room / Z.shape[1], _MOST_KNOTS)
+    n_knots = int(max(affordable, n_units**0.2, 2))
     terms = [np.ones_like(scale)]
     for column, score, is_category in zip(Z.T, scores.T, categorical, strict=True):
         codes = _codes(column)
@@ -54,11 +53,8 @@ def model_covariates(
             _require_room(codes.max(), Z, n_units)
             terms.append(_indicators(codes)[:, 1:])
         else:
-            terms += [
-                _curves(column, n_knots),
-                score[:, None],
-                np.isnan(column)[:, None],
-            ]
+            gaps = np.isnan(column)
+            terms += [_curves(column, n_knots), score[:, None], gaps[:, None]]
     _require_room(sum(term.any(axis=0).sum() for term in terms) - 1, Z, n_units)
     basis = orth(scale * np.hstack(terms))
     fitted = basis @ (basis.T @ (scale * targets)) / scale
@@ -94,9 +90,8 @@ def _curves(values: Array, n_knots: int) -> Array:
     shares = [0, *ndtr(np.linspace(-reach, reach, n_knots)[1:-1]), 1]
     knots = np.unique(np.quantile(known, shares))[:, None]
     splines = SplineTransformer(knots=knots, include_bias=False)
-    return np.asarray(
-        splines.fit_transform(np.nan_to_num(values, nan=known[0])[:, None])
-    )
+    filled = np.nan_to_num(values, nan=known[0])
+    return np.asarray(splines.fit_transform(filled[:, None]))
 
 
 def _require_room(n_terms: int, Z: Array, n_units: int) -> None:

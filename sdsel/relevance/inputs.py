@@ -44,11 +44,8 @@ def as_targets(y: Array) -> Array:
     """
     if y.ndim != 1 or y.dtype.names:
         raise ValueError("y must be one column of classes or numbers.")
-    if (
-        y.dtype.kind in "mM"
-        or not could_be_labels(y)
-        or is_quantity(np.unique(y), len(y))
-    ):
+    is_continuous = y.dtype.kind in "mM" or not could_be_labels(y)
+    if is_continuous or is_quantity(np.unique(y), len(y)):
         if (y == y[0]).all():
             raise ValueError("y is the same in every row, so nothing can bear on it.")
         return normal_scores(y[:, None].astype(np.float64))

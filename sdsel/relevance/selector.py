@@ -25,10 +25,7 @@ from sdsel.relevance.inputs import (
 from sdsel.relevance.study import Study
 from sdsel.relevance.together import rate_together
 from sdsel.selection.selector import Selector
-from sdsel.tables.suspects import (
-    warn_of_misaligned_index,
-    warn_of_row_counters,
-)
+from sdsel.tables.suspects import warn_of_misaligned_index, warn_of_row_counters
 from sdsel.tables.targets import read_groups, read_targets
 from sdsel.tables.transformer import all_or_nothing
 

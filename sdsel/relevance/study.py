@@ -44,9 +44,8 @@ class Study:
     def shuffled(self, count: int, random: Random) -> Array:
         """Shuffle the groups' means within strata, and the rest within groups."""
         if not self.grouped:
-            return np.asarray(
-                self.residuals[shuffle_within(self.strata, count, random)]
-            )
+            orders = shuffle_within(self.strata, count, random)
+            return np.asarray(self.residuals[orders])
         strata = self.strata[self._by_group[self._starts]]
         sums = np.add.reduceat(self.residuals[self._by_group], self._starts)
         means = sums / self.sizes[:, None]
@@ -75,7 +74,6 @@ def shuffle_within(labels: Array, count: int, random: Random) -> Array:
     orders = np.tile(np.arange(len(labels)), (count, 1))
     if not labels.any():
         return random.permuted(orders, axis=1, out=orders).T
-    orders[:, labels.argsort(kind="stable")] = np.argsort(
-        labels + random.random(orders.shape)
-    )
+    keys = labels + random.random(orders.shape)
+    orders[:, labels.argsort(kind="stable")] = keys.argsort()
     return orders.T

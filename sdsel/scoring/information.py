@@ -14,9 +14,7 @@ from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array
 from sdsel.preprocessing.stage import flatten
 from sdsel.problem.problem import Problem, Rows
-from sdsel.problem.scorer import INFORMATION_CRITERIA, Scorer
-
-__all__ = ["INFORMATION_CRITERIA"]
+from sdsel.problem.scorer import Scorer
 from sdsel.scoring.batch_scorer import BatchScorer
 from sdsel.scoring.design_matrix import COLLINEAR, PERFECT_FIT, DesignMatrix, rank
 from sdsel.scoring.fitting import EstimatorFits
@@ -32,10 +30,9 @@ class InformationCriterion:
         self._weights = np.ones(len(problem.rows)) if weights is None else weights
         self._intercept = bool(flatten(problem.estimator)[-1].fit_intercept)
         self.n_rows = int(np.count_nonzero(self._weights))
+        is_aic = problem.scoring.name == "neg_aic"
         #: What each parameter adds.
-        self.price = (
-            2.0 if problem.scoring.name == "neg_aic" else float(np.log(self.n_rows))
-        )
+        self.price = 2.0 if is_aic else float(np.log(self.n_rows))
 
     def of_residuals(self, log_rss: Array, ranks: Array) -> Array:
         """Score least squares, whose variance is one more parameter."""
@@ -161,12 +158,6 @@ def _pose(design: DesignMatrix) -> Problem:
     """Return a small problem whose squared errors are shares of the real total."""
     rows = Rows(design.columns, design.target, design.target)
     everything = np.arange(len(rows))
-    return Problem(
-        LinearRegression(fit_intercept=False, tol=COLLINEAR),
-        rows,
-        rows,
-        None,
-        design.features,
-        splits=[(everything, everything)],
-        scoring=Scorer.of("neg_mean_squared_error"),
-    )
+    model = LinearRegression(fit_intercept=False, tol=COLLINEAR)
+    problem = Problem(model, rows, rows, None, design.features)
+    return scored_by_loss(problem.resample([(everything, everything)]))
