@@ -35,6 +35,8 @@ def test_time_runs_out_within_a_step(cls, limit, clock):
             return super().fit(X, y)
 
     X, y = toy(12)
+    if cls is sdsel.RankingSelector:  # it would be done in fewer than 19 fits
+        limit = min(limit, 11)
     with pytest.warns(UserWarning, match="max_time|no better") as caught:
         fitted = make(cls, Slow(), cv=2, max_time=limit).fit(X, y)
     assert "max_time" in str(caught[0].message)
