@@ -20,6 +20,7 @@ from sdsel.preprocessing.column_settings import (
 from sdsel.preprocessing.early_stopping import fit_estimator
 from sdsel.preprocessing.nesting import (
     clone_estimator,
+    is_a,
     is_from_sklearn,
     library_of,
     parts_of,
@@ -39,6 +40,10 @@ from sdsel.tables.reading import (
 
 #: A column with more different texts than this, and most rows their own, is an id.
 MOST_ENCODED_LEVELS = 10_000
+_READ_TYPES = (
+    *("ColumnTransformer", "FunctionTransformer"),
+    *("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"),
+)
 
 
 def takes_nan(estimator: Estimator) -> bool:
@@ -51,6 +56,16 @@ def takes_nan(estimator: Estimator) -> bool:
 def takes_sparse(estimator: Estimator) -> bool:
     """Tell whether a user's ``estimator`` may be given a sparse matrix."""
     return estimator is None or bool(get_tags(estimator).input_tags.sparse)
+
+
+def needs_frame(estimator: Estimator) -> bool:
+    """Tell whether a user's ``estimator`` may read the names or types of numbers."""
+    return any(
+        is_a(part, _READ_TYPES)
+        or (hasattr(part, "transform") and not is_from_sklearn(part))
+        or (library_of(part) == "catboost" and names_columns(part))
+        for part in parts_of(estimator)
+    )
 
 
 def read_for(estimator: Estimator, X: Table) -> Table:

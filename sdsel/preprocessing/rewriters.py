@@ -211,7 +211,7 @@ def _each(names: str, rewriter: Rewriter) -> dict[str, Rewriter]:
 _SKLEARN: dict[str, Rewriter] = {
     "categorical_features": _mask,
     "interaction_cst": _sets,
-    **_each("categories drop min_categories monotonic_cst", _per_column),
+    **_each("categories drop min_categories monotonic_cst n_bins", _per_column),
 }
 _BOOSTERS: dict[str, dict[str, Rewriter]] = {
     "lightgbm": {

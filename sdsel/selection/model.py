@@ -44,6 +44,7 @@ from sdsel.preprocessing.column_settings import restrict
 from sdsel.preprocessing.early_stopping import are_ordered, fit_estimator
 from sdsel.preprocessing.nesting import ClonesEstimator
 from sdsel.preprocessing.stage import flatten
+from sdsel.selection.stability import check_target
 from sdsel.tables.columns import Columns
 from sdsel.tables.reading import (
     as_table,
@@ -144,6 +145,8 @@ class SelectedModel(ClonesEstimator, Versioned, MetaEstimatorMixin, BaseEstimato
         chosen = np.flatnonzero(selector.get_support())
         model, kept = self._model_for(selector, X, chosen), _take(X, chosen)
 
+        if len(getattr(y, "shape", ())) == 1:  # a column keeps its shape in ``predict``
+            y = check_target(y, X.shape[0])
         weights = read_weights(params.get("sample_weight"), X.shape[0])
         groups = read_groups(params.get("groups"), X.shape[0])
         ordered = _validates_on_later_rows(selector, X, y, groups)

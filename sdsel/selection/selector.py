@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sdsel.core import html
 from sdsel.core.types import Array, Table
+from sdsel.evaluation.cells import needs_frame
 from sdsel.tables.columns import Columns
 from sdsel.tables.reading import frame_cells, is_frame, plain_columns, take_columns
 from sdsel.tables.transformer import Transformer
@@ -36,7 +37,8 @@ class Selector(SelectorMixin, Transformer):
         -------
         array, sparse matrix or data frame of shape (n_samples, n_selected)
             Sparse input stays sparse. A frame stays a frame if a selected column is
-            not numeric. With ``set_output``, its columns keep their types.
+            not numeric, or if the estimator may read names or types, as a
+            ``ColumnTransformer`` does. With ``set_output``, columns keep their types.
         """
         check_is_fitted(self)
         X = self._match_columns(X)
@@ -44,7 +46,8 @@ class Selector(SelectorMixin, Transformer):
         kept = take_columns(X, np.flatnonzero(self.support_))
         if not is_frame(kept) or isinstance(kept, wanted := self._output_type()):
             return kept
-        if plain_columns(kept).all():
+        model = getattr(getattr(self, "selector", self), "estimator", None)
+        if plain_columns(kept).all() and not needs_frame(model):
             return frame_cells(kept)
         if wanted is np.ndarray:
             return kept

@@ -242,7 +242,7 @@ class StabilitySelector(Selector):
             params = weights_for(selector, weights)
         elif params:
             params = process_routing(self, "fit", **params)["selector"]["fit"]
-        y, groups = _read_target(y, X.shape[0]), read_groups(groups, X.shape[0])
+        y, groups = check_target(y, X.shape[0]), read_groups(groups, X.shape[0])
         regression = _is_regression(getattr(selector, "estimator", None), y)
         subsampler = HoldOut(
             1 - self.sample_fraction,
@@ -278,7 +278,7 @@ class StabilitySelector(Selector):
         return f"{super()._outcome()}, stability {self.stability_:z.2f}"
 
 
-def _read_target(y: Any, n_rows: int) -> Any:
+def check_target(y: Any, n_rows: int) -> Any:
     """Check the target, and return it in a form that rows can be taken from."""
     if y is None or sparse.issparse(y):
         return None if y is None else sparse.csr_array(y)

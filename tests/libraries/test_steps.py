@@ -12,6 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
+    KBinsDiscretizer,
     OneHotEncoder,
     PolynomialFeatures,
     StandardScaler,
@@ -267,6 +268,29 @@ def test_a_count_is_capped_behind_a_branch_that_needs_the_target():
     model = make_pipeline(encoder, PLSRegression(3))
     selector = sdsel.ForwardSelector(model, n_features_to_select=2, cv=2).fit(X, y)
     assert selector.get_estimator()[-1].n_components == 2
+
+
+@pytest.mark.parametrize("library", ["feature_engine", "catboost"])
+def test_the_estimator_fits_on_a_selection_of_only_numbers(library):
+    X, y = shops()
+    X["shop"] = X["shop"].cat.codes
+    if library == "catboost":
+        model = booster(library, "Classifier", cat_features=["shop"])
+    else:
+        model = logistic(engine("outliers").Winsorizer(variables=["b"]))
+    selector = sdsel.ForwardSelector(
+        model, fixed=["b", "shop", "d"], n_features_to_select=3, cv=2
+    )
+    kept = selector.fit_transform(X, y)
+    assert selector.get_estimator().fit(kept, y).score(kept, y) > 0.7
+
+
+def test_bins_by_column_follow_the_subset():
+    def binned(*n_bins):
+        bins = KBinsDiscretizer(list(n_bins), strategy="uniform")
+        return make_pipeline(bins, Ridge())
+
+    assert_follows(binned(2, 3, 4, 5, 6), lambda: binned(3, 5), *toy(), "bd")
 
 
 def test_pls_starts_a_forward_search_and_copies_stay_out():

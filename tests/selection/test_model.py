@@ -97,6 +97,26 @@ def test_it_is_the_model_fitted_by_hand_on_the_choice(selector, estimator, conve
     assert model.score(table, y, y + 1) == by_hand.score(kept, y, y + 1)
 
 
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda y: pd.Series(y, dtype=object),
+        lambda y: pl.Series(y, dtype=pl.Int128),
+        lambda y: y.astype(str).astype("T"),
+    ],
+    ids=["objects", "Int128", "StringDType"],
+)
+def test_it_takes_the_labels_that_its_selector_takes(convert):
+    X, y = letters()
+    try:
+        labels = convert(y)
+    except (AttributeError, TypeError):
+        pytest.skip("this version lacks the type")
+    model = SelectedModel(ForwardSelector(LogisticRegression(), cv=2))
+    expected = clone(model).fit(X, y).predict(X)
+    assert_array_equal(model.fit(X, labels).predict(X).astype(int), expected)
+
+
 def test_it_is_what_its_model_is():
     assert is_classifier(SelectedModel(ForwardSelector()))
     assert is_regressor(SelectedModel(sdsel.StabilitySelector(two(Ridge()))))

@@ -184,6 +184,28 @@ def test_a_useless_encoded_column_is_left_out(key, engine):
     )
 
 
+@pytest.mark.parametrize(
+    "cells", [2**60 + np.arange(3), [False, None, True]], ids=["ids", "booleans"]
+)
+@pytest.mark.parametrize("repeated", [False, True])
+def test_transform_keeps_the_types_that_the_estimator_tells_apart(cells, repeated):
+    codes = np.random.default_rng(0).integers(3, size=120)
+    key = pl.Series(list(cells)).gather(codes)
+    table, labels = pl.DataFrame({"a": np.sin(np.arange(120)), "key": key}), codes % 2
+    steps = [OneHotEncoder()]
+    if key.dtype == pl.Boolean:  # to this imputer, None is a level and NaN a gap
+        steps.insert(0, SimpleImputer(strategy="most_frequent"))
+    columns = make_column_transformer(
+        (make_pipeline(*steps), ["key"]), remainder="passthrough"
+    )
+    model = make_pipeline(columns, LogisticRegression())
+    selector = sdsel.ForwardSelector(model, n_features_to_select=2, cv=2)
+    if repeated:
+        selector = sdsel.StabilitySelector(selector, n_resamples=2)
+    kept = selector.fit_transform(table, labels)
+    assert selector.get_estimator().fit(kept, labels).score(kept, labels) == 1
+
+
 def test_columns_that_the_transformer_drops_are_no_candidates():
     table, labels = letters(60)
     columns = make_column_transformer((StandardScaler(), ["d", "a"]), ("drop", ["b"]))
