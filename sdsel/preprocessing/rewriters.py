@@ -16,7 +16,7 @@ from sdsel.core.parameters import is_whole
 from sdsel.core.types import Array, Estimator, Table
 from sdsel.preprocessing.nesting import is_from_sklearn, library_of
 from sdsel.tables.columns import Columns
-from sdsel.tables.reading import column_labels, is_frame, plain_columns
+from sdsel.tables.reading import column_labels, is_frame
 
 #: Takes a setting's value, the full table, the subset and the setting's name.
 Rewriter = Callable[[Any, Table, Array, str], Any]
@@ -162,8 +162,7 @@ def _listed(features: Any, X: Table, subset: Array, name: str) -> list[int]:
 def _catboost_listed(features: Any, X: Table, subset: Array, name: str) -> Any:
     """Only a tuple can be cloned, and only a list is taken with an array."""
     kept = _listed(features, X, subset, name)
-    in_frame = is_frame(X) and not plain_columns(X)[subset[kept]].all()
-    return (tuple(kept) if in_frame or isinstance(features, tuple) else kept) or None
+    return (tuple(kept) if is_frame(X) or isinstance(features, tuple) else kept) or None
 
 
 def _mask(features: Any, X: Table, subset: Array, name: str) -> list[bool]:

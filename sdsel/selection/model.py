@@ -91,7 +91,7 @@ class SelectedModel(ClonesEstimator, Versioned, MetaEstimatorMixin, BaseEstimato
     pipeline_ : Pipeline
         That same model in a plain scikit-learn pipeline, which needs sdsel only if your
         estimator has parts of it. It finds the chosen columns of a pandas or polars
-        frame by name. For other tables, give it just those columns.
+        frame by name. For other tables, give just those columns, in the order of `X`.
     classes_ : ndarray of shape (n_classes,)
         A classifier's labels.
     n_features_in_ : int

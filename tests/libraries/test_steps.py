@@ -8,7 +8,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA, KernelPCA
 from sklearn.ensemble import BaggingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -282,7 +282,7 @@ def test_the_estimator_fits_on_a_selection_of_only_numbers(library):
         model, fixed=["b", "shop", "d"], n_features_to_select=3, cv=2
     )
     kept = selector.fit_transform(X, y)
-    assert selector.get_estimator().fit(kept, y).score(kept, y) > 0.7
+    assert cross_val_score(selector.get_estimator(), kept, y, cv=2).min() > 0.7
 
 
 def test_bins_by_column_follow_the_subset():
