@@ -153,6 +153,7 @@ def check_equal_to_refit(tree, split):
     return clear.mean()
 
 
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
 @settings(max_examples=60)
 @given(
     seed=st.integers(0, 10**6),
@@ -162,6 +163,8 @@ def check_equal_to_refit(tree, split):
             (0, "squared_error"),
             (2, "gini"),
             (7, "gini"),
+            (19, "gini"),
+            (40, "entropy"),
             (2, "entropy"),
             (4, "log_loss"),
         ]
@@ -205,6 +208,19 @@ def test_a_tree_finds_the_best_of_hundreds_of_columns():
     assert check_equal_to_refit(tree, make_split(0, 60, 0, copies=70)) > 0.9
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_rare_columns_are_split_as_in_a_refit(weighted):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 60)) * (rng.random((500, 60)) < 0.02)
+    X[:, 10:] = np.abs(X[:, 10:])  # so that zero is their lowest value
+    X[:, 0] = rng.normal(size=500)
+    y, rows = X @ rng.normal(size=60) + rng.normal(size=500) / 10, np.arange(500)
+    weights = rng.exponential(size=500) if weighted else None
+    split = SplitData(X, X, rows[:400], rows[400:], y, weights)
+    tree = DecisionTreeRegressor(min_samples_leaf=2, max_depth=25, random_state=0)
+    assert check_equal_to_refit(tree, split) > 0.5
+
+
 def one_column(train, y, validation):
     X = np.concatenate([train, validation])[:, None]
     rows = np.arange(len(X))
@@ -246,6 +262,18 @@ def test_only_the_subsets_with_a_doubtful_column_are_refitted(column):
         (Removals(np.arange(4), np.arange(4)), [1, 1, 0, 1]),
     ]:
         assert_array_equal(model.predict(batch, Scheduler()).status, expected)
+
+
+def test_values_that_differ_by_float32_rounding_stay_on_the_engine():
+    rng = np.random.default_rng(0)
+    pixels = rng.integers(4, size=(900, 9))
+    offsets = rng.uniform(0, 4, size=(900, 1)).astype(np.float32)
+    ninths = (pixels / np.float32(18)).astype(np.float32) + offsets
+    column = ninths.mean(axis=1) - offsets[:, 0]
+    assert len(np.unique(column)) > 3 * len(np.unique(pixels.sum(axis=1)))
+    split = one_column(column[:800], pixels.sum(axis=1)[:800], column[800:])
+    tree = DecisionTreeRegressor()
+    assert_allclose(respond(tree, split)[0], respond_fitted(refit(tree, split), split))
 
 
 def test_weights_that_leave_nothing_to_train_on_are_left_to_a_refit():

@@ -27,6 +27,10 @@ class Table(NamedTuple):
     #: (column, training row): how many distinct values are lower. A missing value
     #: has the number of training rows.
     ranks: Array
+    #: A column is *rare* if few training rows are above its lowest value, and none is
+    #: missing. These are those rows and their count, which is -1 in other columns.
+    rare_rows: Array
+    n_rare: Array
     #: Of each training row: its class code (0 in a regression), target and weight.
     labels: Array
     targets: Array
@@ -122,6 +126,8 @@ STATE = record_type(
     n_small=np.int64,
     n_entries=np.int64,
     visit=np.int64,
+    #: The visit at which `Workspace.position_of` was written.
+    located=np.int64,
     effort=np.int64,
     sample_weight=np.float64,
 )
@@ -137,6 +143,8 @@ class Workspace(NamedTuple):
     members: Array
     #: Each training row's weight in the current tree.
     weights: Array
+    #: Where each training row is in the current node. The others' entries are stale.
+    position_of: Array
     #: The current node: its sums, and by position its amounts, sums and values.
     sums: Array
     amounts: Array
@@ -180,6 +188,7 @@ def make_workspace(table: Table, n_subsets: int) -> Workspace:
         rows=np.empty(room, np.int32),
         members=np.arange(n_subsets),
         weights=np.empty(n_train, real),
+        position_of=np.zeros(n_train, np.uint32),
         sums=np.empty(n_sums, SUM),
         amounts=aligned((3, length), real),
         sum_of_row=np.empty(length, np.uint32),

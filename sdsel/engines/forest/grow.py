@@ -80,7 +80,9 @@ def _start_tree(table: Table, rules: Rules, forests: Forests, work: Workspace) -
     state, root = work.state[0], work.nodes[0]
     key = derive(derive(rules.seed, 0), state.n_started)
     n_remaining = rules.n_trees - state.n_started
-    if forests.majority_only and n_remaining < state.n_started:
+    # A look at the votes costs more with each class, so it is taken less often.
+    due = n_remaining % (len(table.class_ends) // 4 + 1) == 0
+    if forests.majority_only and due and n_remaining < state.n_started:
         close_votes(forests.votes, forests.undecided, n_remaining)
     draw_weights(table, rules, derive(key, 0), work.weights)
     count, total = 0, 0.0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sdsel.core.types import Array
-from sdsel.engines.forest.arrays import LANES, WEIGHT, WIDTH, Workspace
+from sdsel.engines.forest.arrays import LANES, WEIGHT, WIDTH, Table, Workspace
 from sdsel.engines.forest.sums import RowList, Summary, lanes_below, read
 from sdsel.kernels.compiled import inlined
 from sdsel.kernels.instructions import compress
@@ -28,8 +28,7 @@ def list_ranks(
 ) -> tuple[int, int, int]:
     """List the rows that a cut can send right. Return their count and range of ranks.
 
-    The rows at a column's lowest value always go left. In a sparse or one-hot column
-    they are the great majority.
+    The rows at a column's lowest value always go left.
     """
     missing, floor = len(ranks), -1 if missing_left else 0
     low, high = spread(np.int32(missing), WIDTH), spread(np.int32(0), WIDTH)
@@ -42,6 +41,26 @@ def list_ranks(
         compress(work.positions, count, load(LANES, (0,), WIDTH) + block, listed)
         count = compress(work.bins, count, rank, listed)
     return count, int(least(low)), int(greatest(high))
+
+
+@inlined
+def list_rare_ranks(
+    table: Table, column: int, rows: RowList, work: Workspace
+) -> tuple[int, int, int]:
+    """Do the same by looking for a rare column's few rows in the node."""
+    state, count, low, high = work.state[0], 0, len(table.labels), 0
+    if state.located != state.visit:
+        state.located = state.visit
+        for position in range(rows.size):
+            work.position_of[np.uint32(rows.numbers[position])] = position
+    for index in range(table.n_rare[column]):
+        row = table.rare_rows[column, index]
+        position = min(work.position_of[row], rows.size - 1)
+        if rows.numbers[position] == row:
+            rank = table.ranks[column, row]
+            work.positions[count], work.bins[count] = position, rank
+            count, low, high = count + 1, min(low, rank), max(high, rank)
+    return count, low, high
 
 
 @inlined

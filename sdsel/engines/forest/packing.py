@@ -3,29 +3,26 @@
 An *entry* stands for a training row. Its *place* numbers its class among those in the
 node. A validation row's entry is only its number::
 
-    bit  31  30       24  23   22  21                 0
-        | 0 |   weight   | place  |        row         |
+    bit  31  30    27  26     22  21                 0
+        | 0 | weight  |  place   |        row         |
 
-A *tally* has the weight of the class at each place, so that one addition adds them all.
-A node weighs at most 127, so no byte carries into the next, or reaches the sign::
+A *tally* has the weights at four places, so that one addition adds them all. A node
+weighs at most 127, so no byte carries into the next, or reaches the sign::
 
     bit  31       24  23       16  15        8  7         0
         |  place 3   |  place 2   |  place 1   |  place 0  |
 
-If leaves have a least size, the top byte counts the rows instead, and a small node has
-at most three classes. The functions that take `Any` work on vectors too.
+Places 4 to 7 go in a second tally, and so on. The functions work on vectors too.
 """
 
 from typing import Any
 
-from sdsel.engines.forest.arrays import Rules
 from sdsel.kernels.compiled import inlined
-from sdsel.kernels.vectors import lowest_bit
 
-_PLACE_SHIFT, _WEIGHT_SHIFT = 22, 24
-LAST_ROW, MOST_WEIGHT = 2**_PLACE_SHIFT - 1, 127
-#: The place in a tally at which rows are counted.
-COUNT = 3
+_PLACE_SHIFT, _WEIGHT_SHIFT = 22, 27
+#: What an entry can hold, and the most that a node may weigh.
+LAST_ROW, LAST_PLACE, MOST_ROW_WEIGHT, MOST_WEIGHT = 2**_PLACE_SHIFT - 1, 31, 15, 127
+PER_TALLY = 4
 
 
 @inlined
@@ -43,7 +40,7 @@ def row_of(entry: Any) -> Any:
 @inlined
 def place_of(entry: Any) -> Any:
     """Return the place of an entry's class."""
-    return (entry >> _PLACE_SHIFT) & 3
+    return (entry >> _PLACE_SHIFT) & LAST_PLACE
 
 
 @inlined
@@ -55,29 +52,10 @@ def weight_of(entry: Any) -> Any:
 @inlined
 def make_tally(place: Any, weight: Any) -> Any:
     """Return the tally that has a weight at one place."""
-    return weight << (8 * place)
+    return weight << (8 * (place & PER_TALLY - 1))
 
 
 @inlined
 def weight_at(tally: Any, place: int) -> Any:
     """Return what a tally has at one place."""
-    return (tally >> (8 * place)) & 255
-
-
-@inlined
-def without_count(rules: Rules, tally: Any) -> Any:
-    """Keep only the classes' weights."""
-    return tally & (make_tally(COUNT, 1) - 1 if rules.min_samples_leaf > 1 else -1)
-
-
-@inlined
-def total_weight(tally: int) -> Any:
-    """Add up the places. The product has the sum of all four in its fourth byte."""
-    return weight_at(tally * 0x01010101, 3)
-
-
-@inlined
-def is_pure(tally: int) -> bool:
-    """Tell whether the first place that has weight is also the last."""
-    first = int(lowest_bit(tally)) // 8
-    return tally >> (8 * first) < 256
+    return (tally >> (8 * (place & PER_TALLY - 1))) & 255

@@ -12,9 +12,14 @@ from sdsel.engines.forest.settings import SINGLE_ROUNDING, adapt_to_rows
 
 #: The most values that are ranked in one task.
 _MOST_VALUES = 2**18
+#: A rare column has at most one row in this many above its lowest value.
+_RARE = 32
 #: scikit-learn never cuts between neighbouring values that are this close.
 _RESOLUTION = np.float32(1e-7)
-#: The largest share of a column that may lie in chains of close values.
+#: Values are one but for rounding if they differ by less than this, and by less than
+#: this share of their column's range.
+_ROUNDING, _ROUNDING_SHARE = 2e-6, 1e-4
+#: The largest share of a column that may lie in longer chains of close values.
 _MOST_CHAINED = 0.01
 
 
@@ -34,6 +39,8 @@ class RankedSplit:
         self.table = Table(
             values=np.zeros((n_columns, n_rows), np.float32),
             ranks=np.empty((n_columns, len(order)), np.int32),
+            rare_rows=np.empty((n_columns, len(order) // _RARE), np.uint32),
+            n_rare=np.full(n_columns, -1),
             labels=labels,
             targets=targets,
             weights=(weights / weights.max()).astype(real),
@@ -66,6 +73,12 @@ class RankedSplit:
         values, overflows = _round_columns(np.vstack([train, validation]))
         values[:, :n_train], ranks, doubtful = _rank_columns(values[:, :n_train])
         self.table.values[columns], self.table.ranks[columns] = values, ranks
+        counts = np.count_nonzero(ranks, axis=1)
+        rare = (counts <= n_train // _RARE) & (ranks.max(axis=1) < n_train)
+        for index in np.flatnonzero(rare):
+            column, rows = columns[index], np.flatnonzero(ranks[index] > 0)
+            self.table.rare_rows[column, : len(rows)] = rows
+            self.table.n_rare[column] = len(rows)
         self._doubtful[columns], self._ranked[columns] = doubtful | overflows, True
 
 
@@ -82,7 +95,8 @@ def _rank_columns(values: Array) -> tuple[Array, Array, Array]:
     """Tie close values to their lowest. Return values, ranks and doubtful columns.
 
     In a chain of close values, the ends need not be close. A refit can cut between
-    them in a node that lacks the links, so a column with many of those is doubtful.
+    them in a node that lacks the links, so a column with many of those is doubtful,
+    unless all that parts them is rounding.
     """
     n_columns, n_rows = values.shape
     order = values.argsort(axis=1) + n_rows * np.arange(n_columns)[:, None]
@@ -90,7 +104,10 @@ def _rank_columns(values: Array) -> tuple[Array, Array, Array]:
     rises = np.ones(values.shape, dtype=bool)
     rises[:, 1:] = ascending[:, 1:] > ascending[:, :-1] + _RESOLUTION
     tied = np.maximum.accumulate(np.where(rises, ascending, -np.inf), axis=1)
-    n_chained = (ascending > tied + _RESOLUTION).sum(axis=1)
+    highest = ascending.max(axis=1, where=ascending < np.inf, initial=-np.inf)
+    spans = highest.astype(float) - ascending[:, 0]
+    harmless = (_ROUNDING_SHARE * spans).clip(_RESOLUTION, _ROUNDING).astype(np.float32)
+    n_chained = (ascending > tied + harmless[:, None]).sum(axis=1)
     levels = np.where(tied == np.inf, n_rows, rises.cumsum(axis=1, dtype=np.int32) - 1)
     result, ranks = np.empty(values.size, np.float32), np.empty(values.size, np.int32)
     result[order], ranks[order] = tied, levels

@@ -105,8 +105,9 @@ def adapt_to_rows(rules: Rules, weights: Array, targets: Array, n_values: int) -
     if rules.balance_each_sample or not (rules.n_draws or np.ptp(weights) == 0):
         return rules
     if len(weights) <= LAST_ROW and n_values < 2**31:
-        # Trying every cut takes the square of the rows, and trying one does not.
-        rules = rules._replace(most_small=MOST_WEIGHT if rules.random_cuts else 48)
+        # Trying every cut takes the square of the rows for every four classes.
+        most = 32 if targets[-1] > 8 and not rules.regression else 48
+        rules = rules._replace(most_small=MOST_WEIGHT if rules.random_cuts else most)
     total = float(rules.n_draws or len(weights))
     in_range = total <= 2**20 and np.ptp(targets) * total**1.5 < 1e18
     if in_range and (rules.n_draws or rules.random_cuts) and not rules.entropy:

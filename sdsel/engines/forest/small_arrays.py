@@ -1,7 +1,7 @@
 """The queue in which small nodes wait, and the lanes in which they are split.
 
-A *small* node has few rows, whole weights and few classes, so that one 32-bit integer
-holds the weights of all its classes, a byte for each. `packing.py` draws it.
+A *small* node has few rows and whole weights, so that a 32-bit integer holds the
+weights of four classes, a byte for each. `packing.py` draws it.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from sdsel.core.limits import aligned, record_type
 from sdsel.core.types import Array, Record
 from sdsel.engines.forest.arrays import WIDTH, Table
-from sdsel.engines.forest.packing import MOST_WEIGHT
+from sdsel.engines.forest.packing import LAST_PLACE, MOST_WEIGHT, PER_TALLY
 
 #: The queue is worked off when it has this many entries, which fit the fastest cache.
 QUEUE_LENGTH = 8192
@@ -28,8 +28,6 @@ _HELD = record_type(
     column=_WHOLE,
     missing=_WHOLE,
     n_left=_WHOLE,
-    tally=_WHOLE,
-    right_tally=_WHOLE,
     #: The cut, and the highest value below it.
     cut=_REAL,
     below=_REAL,
@@ -61,7 +59,11 @@ class NodeLanes(NamedTuple):
 
     held: Record
     rows: Array
+    places: Array
+    weights: Array
+    #: (tally, position, lane), and their sums over the positions.
     tallies: Array
+    totals: Array
     residuals: Array
     values: Array
     priorities: Array
@@ -83,11 +85,14 @@ def make_queue(table: Table) -> Queue:
 
 def make_lanes(table: Table, width: int) -> NodeLanes:
     """Allocate for subsets of up to `width` columns."""
-    shape = (MOST_WEIGHT, WIDTH)
+    shape, n_tallies = (MOST_WEIGHT, WIDTH), (LAST_PLACE + 1) // PER_TALLY + 1
     return NodeLanes(
         held=aligned((1,), _HELD)[0],
         rows=aligned(shape, np.int32),
-        tallies=aligned(shape, np.int32),
+        places=aligned(shape, np.int32),
+        weights=aligned(shape, np.int32),
+        tallies=aligned((n_tallies, *shape), np.int32),
+        totals=aligned((n_tallies, WIDTH), np.int32),
         residuals=aligned(shape, table.weights.dtype),
         values=aligned(shape),
         priorities=aligned((width, WIDTH), np.int32),

@@ -33,15 +33,15 @@ def enqueue(
     state, entries = work.state[0], queue.entries[0]
     rows = work.rows[node.start : node.start + node.n_rows]
     packed = entries[state.n_entries : state.n_entries + node.n_train]
-    label, place, total = table.labels[rows[0]], 0, 0
+    label, place, total, most = table.labels[rows[0]], 0, 0, 0
     for position in range(len(packed)):
         row = np.uint32(rows[position])
         place += table.labels[row] != label
         label, weight = table.labels[row], int(work.weights[row])
         packed[position] = packing.make_entry(row, place, weight)
-        total += weight
-    last_place = packing.COUNT - (rules.min_samples_leaf > 1)
-    if total > packing.MOST_WEIGHT or place > last_place:
+        total, most = total + weight, max(most, weight)
+    too_heavy = total > packing.MOST_WEIGHT or most > packing.MOST_ROW_WEIGHT
+    if too_heavy or place > packing.LAST_PLACE:
         return False
     while node.first < node.last and state.n_entries < QUEUE_LENGTH:
         small, member = queue.nodes[0, state.n_small], work.members[node.first]
@@ -86,20 +86,21 @@ def work_off(
             for lane in range(len(chosen)):
                 node = nodes[chosen[lane]]
                 if lanes.held.column[lane] < 0:
-                    tally = np.int64(lanes.held.tally[lane])
-                    _vote(table, rules, votes, node, entries, tally)
+                    _vote(table, rules, votes, node, entries)
                     continue
-                starts = ends
+                starts, n_left = ends, lanes.held.n_left[lane]
                 ends = _divide(
                     table.values, rules, lanes, lane, node, entries, divided, starts
                 )
                 for side in range(2):
                     child = children[np.uint64(n_children)]
                     child.start, child.n_rows = starts[side], ends[side] - starts[side]
-                    tally = _make_child(node, child, lanes.held, lane, side)
+                    child.n_train = node.n_train - n_left if side else n_left
+                    child.member, child.depth = node.member, node.depth + 1
+                    child.key = derive(node.key, side == 0)
                     if child.n_rows > child.n_train:
-                        if _is_leaf(rules, child, tally):
-                            _vote(table, rules, votes, child, divided, tally)
+                        if _is_leaf(rules, child, divided):
+                            _vote(table, rules, votes, child, divided)
                         else:
                             n_children += 1
         half, n_nodes = 1 - half, n_children
@@ -167,43 +168,36 @@ def _divide(
 
 
 @inlined
-def _make_child(node: Any, child: Any, held: Record, lane: int, side: int) -> Any:
-    """Describe the left (0) or right (1) child, and return its tally."""
-    n_left, right_tally = held.n_left[lane], held.right_tally[lane]
-    child.member, child.depth = node.member, node.depth + 1
-    child.n_train = node.n_train - n_left if side else n_left
-    child.key = derive(node.key, side == 0)
-    return np.int64(right_tally if side else held.tally[lane] - right_tally)
+def _is_pure(rules: Rules, node: Any, entries: Array) -> bool:
+    """Compare the first and the last row, since each class's rows are adjacent."""
+    first, last = entries[node.start], entries[np.uint32(node.start + node.n_train - 1)]
+    return not rules.regression and packing.place_of(first) == packing.place_of(last)
 
 
 @inlined
-def _is_leaf(rules: Rules, node: Any, tally: int) -> bool:
-    pure = not rules.regression and packing.is_pure(tally)
-    too_small = node.n_train < rules.min_samples_split
-    return bool(pure | too_small | (node.depth >= rules.max_depth))
+def _is_leaf(rules: Rules, node: Any, entries: Array) -> bool:
+    stops = (node.n_train < rules.min_samples_split) | (node.depth >= rules.max_depth)
+    return bool(stops | _is_pure(rules, node, entries))
 
 
 @inlined
-def _vote(
-    table: Table, rules: Rules, votes: Array, leaf: Any, entries: Array, tally: Any
-) -> None:
+def _vote(table: Table, rules: Rules, votes: Array, leaf: Any, entries: Array) -> None:
     """Add a leaf's mean target, or the share of each class, to its validation rows."""
-    total = packing.total_weight(tally)
+    train = entries[leaf.start : leaf.start + leaf.n_train]
     rows = entries[leaf.start + leaf.n_train : leaf.start + leaf.n_rows]
-    position = np.int64(leaf.start)
-    while tally:  # the first entry of each class votes for it, and clears its place
-        entry = entries[np.uint64(position)]
-        position += 1
-        place = packing.place_of(entry)
-        weight = packing.weight_at(tally, place)
-        if not weight:
-            continue
-        tally -= packing.make_tally(place, weight)
-        vote = weight / total
+    own, labels = votes[leaf.member], table.labels
+    if _is_pure(rules, leaf, entries):
+        add_vote(own, rows, len(labels), labels[packing.row_of(train[0])], 1.0)
+        return
+    total, weight, mean = 0, 0, 0.0
+    for entry in train:
+        total += packing.weight_of(entry)
+    for position, entry in enumerate(train):
+        row, after = np.uint32(packing.row_of(entry)), position + 1
+        weight += packing.weight_of(entry)
         if rules.regression:
-            vote = 0.0
-            for other in range(leaf.start, leaf.start + leaf.n_train):
-                share = packing.weight_of(entries[other]) / total
-                vote += share * table.targets[np.uint32(packing.row_of(entries[other]))]
-        label = table.labels[packing.row_of(entry)]
-        add_vote(votes[leaf.member], rows, len(table.labels), label, vote)
+            mean += packing.weight_of(entry) / total * table.targets[row]
+        if after == len(train) or labels[packing.row_of(train[after])] != labels[row]:
+            vote = mean if rules.regression else weight / total
+            add_vote(own, rows, len(labels), labels[row], vote)
+            weight = 0

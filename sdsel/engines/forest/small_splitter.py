@@ -41,19 +41,15 @@ from sdsel.kernels.vectors import (
 
 
 class _Totals(NamedTuple):
-    """The nodes' tallies, and their sums of residuals."""
+    """What the nodes take up, and their sums of residuals."""
 
     n_positions: Any
-    n_classes: int
-    tally: Vector
+    #: The classes' places. If leaves have a least size, place 0 counts the rows.
+    first_place: int
+    n_places: int
+    n_tallies: int
     residuals: Vector
     squares: Vector
-
-
-class _Cut(NamedTuple):
-    loss: Vector
-    value: Vector
-    right_tally: Vector
 
 
 @inlined
@@ -67,19 +63,19 @@ def choose_splits(
 ) -> None:
     """Write the splits of the nodes in `lanes.held`. A leaf gets column -1."""
     totals = _read_rows(table.targets, rules, lanes, entries)
-    weight, impurity = _measure(rules, totals)
+    weight, impurity = _measure(rules, lanes, totals)
     least_weight = rules.min_weight_fraction_leaf * sample_weight
     tie = impurity * rules.rounding
     width = _prioritise_columns(rules, forests.columns, lanes)
     n_wanted = gather(forests.max_features, load(lanes.held.member, (), WIDTH))
 
     priority = column = missing = n_left = spread(np.int32(-1), WIDTH)
-    best = _Cut(impurity + np.inf, spread(np.float32(0), WIDTH), priority)
-    below = best.value
+    best_loss, best = impurity + np.inf, spread(np.float32(0), WIDTH)
+    below = best
     all_constant, impure = n_wanted > 0, impurity > weight * EPSILON
     for draw in range(width):
         # No later column can beat a perfect split.
-        drawing = impure & ((n_wanted > draw) | all_constant) & (best.loss > tie)
+        drawing = impure & ((n_wanted > draw) | all_constant) & (best_loss > tie)
         if not bits(drawing):
             break
         priority = _next_priority(lanes.priorities, priority)
@@ -101,21 +97,19 @@ def choose_splits(
             if attempt:
                 side = where(gaps, LEFT, side)
                 _move_missing(lanes.values, totals.n_positions, gaps)
-            found = _best_cut(rules, lanes, totals, cut, least_weight)
-            better = drawing & (found.loss < best.loss - tie)
+            loss, found = _best_cut(rules, lanes, totals, cut, least_weight)
+            better = drawing & (loss < best_loss - tie)
             column, missing = where(better, drawn, column), where(better, side, missing)
-            best = _pick(better, found, best)
-            count, highest = _look_left(lanes, totals.n_positions, found.value)
+            best_loss, best = where(better, loss, best_loss), where(better, found, best)
+            count, highest = _look_left(lanes, totals.n_positions, found)
             n_left, below = where(better, count, n_left), where(better, highest, below)
 
     least_gain = (rules.min_impurity_decrease - EPSILON) * sample_weight - tie
-    column = where(least_gain <= impurity - best.loss, column, -1)
+    column = where(least_gain <= impurity - best_loss, column, -1)
     store(lanes.held.column, (), column)
     store(lanes.held.missing, (), missing)
-    store(lanes.held.tally, (), packing.without_count(rules, totals.tally))
-    store(lanes.held.right_tally, (), packing.without_count(rules, best.right_tally))
     store(lanes.held.n_left, (), n_left)
-    store(lanes.held.cut, (), best.value)
+    store(lanes.held.cut, (), best)
     store(lanes.held.below, (), below)
 
 
@@ -138,32 +132,25 @@ def _draw(
 
 
 @inlined
-def _pick(flags: Vector, a: _Cut, b: _Cut) -> _Cut:
-    return _Cut(
-        where(flags, a.loss, b.loss),
-        where(flags, a.value, b.value),
-        where(flags, a.right_tally, b.right_tally),
-    )
-
-
-@inlined
 def _read_rows(
     targets: Array, rules: Rules, lanes: NodeLanes, entries: Array
 ) -> _Totals:
     """Lay the nodes' rows side by side. A shorter node repeats its last, weightless."""
     start, size = load(lanes.held.start, (), WIDTH), load(lanes.held.size, (), WIDTH)
-    n_positions, tally = np.int64(greatest(size)), size * 0
-    count = packing.make_tally(packing.COUNT, int(rules.min_samples_leaf > 1))
+    n_positions, first = np.int64(greatest(size)), int(rules.min_samples_leaf > 1)
+    # The places are numbered anew, as a child lacks some of its parent's classes.
+    place = before = size * 0 - 1
     for position in range(n_positions):
         entry = gather(entries, start + minimum(size - 1, position))
-        own = packing.make_tally(packing.place_of(entry), packing.weight_of(entry))
-        own = where(size > position, own + count, 0)
+        place = where(packing.place_of(entry) == before, place, place + 1)
+        before, weight = packing.place_of(entry), packing.weight_of(entry)
         store(lanes.rows, (position,), packing.row_of(entry))
-        store(lanes.tallies, (position,), own)
-        tally += own
-    present, n_classes = greatest(packing.without_count(rules, tally)), 1
-    while present >= packing.make_tally(n_classes, 1):
-        n_classes += 1
+        store(lanes.places, (position,), place + first)
+        store(lanes.weights, (position,), where(size > position, weight, 0))
+    n_places = greatest(place) + first + 1
+    n_tallies = (n_places - 1) // packing.PER_TALLY + 1
+    for index in range(n_tallies):
+        _fill_tallies(lanes, index, n_positions, first * (index == 0))
 
     real = lanes.residuals.dtype.type
     residuals = squares = spread(real(0), WIDTH)
@@ -172,28 +159,50 @@ def _read_rows(
         for position in range(n_positions):
             target = gather(targets, load(lanes.rows, (position,), WIDTH))
             residual = convert(target - origin, real)
-            weight = packing.weight_at(load(lanes.tallies, (position,), WIDTH), 0)
+            weight = load(lanes.weights, (position,), WIDTH)
             weighted = residual * convert(weight, real)
             store(lanes.residuals, (position,), weighted)
             residuals += weighted
             squares += weighted * residual
-    return _Totals(n_positions, n_classes, tally, residuals, squares)
+    return _Totals(n_positions, first, n_places, n_tallies, residuals, squares)
 
 
 @inlined
-def _side(rules: Rules, totals: _Totals, tally: Vector, residuals: Vector) -> Side:
-    side = add_residuals(Side(residuals * 0, residuals * 0), residuals)
-    for place in range(totals.n_classes):
-        weight = convert(packing.weight_at(tally, place), residuals)
+def _fill_tallies(lanes: NodeLanes, index: int, n_positions: Any, count: int) -> None:
+    """Write one of each row's tallies, with `count` added at its first place."""
+    total, lowest = spread(np.int32(0), WIDTH), index * packing.PER_TALLY
+    for position in range(n_positions):
+        place = load(lanes.places, (position,), WIDTH)
+        weight = load(lanes.weights, (position,), WIDTH)
+        inside = (lowest <= place) & (place < lowest + packing.PER_TALLY)
+        tally = where(inside, packing.make_tally(place, weight), 0)
+        tally += minimum(weight, count)
+        store(lanes.tallies, (index, position), tally)
+        total += tally
+    store(lanes.totals, (index,), total)
+
+
+@inlined
+def _add_tally(
+    rules: Rules, totals: _Totals, index: int, tally: Vector, side: Side
+) -> Side:
+    start = index * packing.PER_TALLY
+    stop = min(start + packing.PER_TALLY, totals.n_places)
+    for place in range(max(start, totals.first_place), stop):
+        weight = convert(packing.weight_at(tally, place), side.weight)
         side = add_class(rules.entropy, side, weight)
     return side
 
 
 @inlined
-def _measure(rules: Rules, totals: _Totals) -> tuple[Vector, Vector]:
+def _measure(rules: Rules, lanes: NodeLanes, totals: _Totals) -> tuple[Vector, Vector]:
     """Return the weight and the impurity: the loss beside a pure side."""
-    whole = _side(rules, totals, totals.tally, totals.residuals)
-    pure = Side(whole.weight * 0 + 1, whole.weight * 0)
+    zero = totals.squares * 0
+    whole = add_residuals(Side(zero, zero), totals.residuals)
+    for index in range(totals.n_tallies):
+        tally = load(lanes.totals, (index,), WIDTH)
+        whole = _add_tally(rules, totals, index, tally, whole)
+    pure = Side(zero + 1, zero)
     return whole.weight, split_loss(rules.entropy, whole, pure, 0.0) + totals.squares
 
 
@@ -262,27 +271,31 @@ def _look_left(
 @inlined
 def _best_cut(
     rules: Rules, lanes: NodeLanes, totals: _Totals, given: Vector, least_weight: float
-) -> _Cut:
-    """Try each row's value as the cut, or for extra trees the given one."""
-    best = _Cut(totals.squares + np.inf, given, totals.tally)
+) -> tuple[Vector, Vector]:
+    """Try each row's value as the cut, or the given one. Return a loss and a cut."""
+    best_loss, best, zero = totals.squares + np.inf, given, totals.squares * 0
     for position in range(1 if rules.random_cuts else totals.n_positions):
         cut = given if rules.random_cuts else load(lanes.values, (position,), WIDTH)
-        tally, residuals = totals.tally * 0, totals.squares * 0
-        for other in range(totals.n_positions):
-            beyond = cut <= load(lanes.values, (other,), WIDTH)
-            own = load(lanes.tallies, (other,), WIDTH)
-            tally = where(beyond, tally + own, tally)
-            if rules.regression:
-                residual = load(lanes.residuals, (other,), WIDTH)
-                residuals = where(beyond, residuals + residual, residuals)
-        rest = totals.tally - tally
-        left = _side(rules, totals, rest, totals.residuals - residuals)
-        right = _side(rules, totals, tally, residuals)
+        left, right, residuals = Side(zero, zero), Side(zero, zero), zero
+        fewer = spread(np.int32(1), WIDTH)
+        for index in range(totals.n_tallies):
+            tally = fewer * 0
+            for other in range(totals.n_positions):
+                beyond = cut <= load(lanes.values, (other,), WIDTH)
+                own = load(lanes.tallies, (index, other), WIDTH)
+                tally = where(beyond, tally + own, tally)
+                if rules.regression:
+                    residual = load(lanes.residuals, (other,), WIDTH)
+                    residuals = where(beyond, residuals + residual, residuals)
+            rest = load(lanes.totals, (index,), WIDTH) - tally
+            left = _add_tally(rules, totals, index, rest, left)
+            right = _add_tally(rules, totals, index, tally, right)
+            if index < totals.first_place:
+                fewer = minimum(packing.weight_at(rest, 0), packing.weight_at(tally, 0))
+        left = add_residuals(left, totals.residuals - residuals)
+        right = add_residuals(right, residuals)
         loss = split_loss(rules.entropy, left, right, least_weight) + totals.squares
-        better = (loss < best.loss) | ((loss == best.loss) & (cut < best.value))
-        if rules.min_samples_leaf > 1:
-            # The count is the top byte, so the lesser tally has the lesser count.
-            fewer = packing.weight_at(minimum(rest, tally), packing.COUNT)
-            better = better & (rules.min_samples_leaf <= fewer)
-        best = _pick(better, _Cut(loss, cut, tally), best)
-    return best
+        better = (loss < best_loss) | ((loss == best_loss) & (cut < best))
+        better = better & (rules.min_samples_leaf <= fewer)
+        best_loss, best = where(better, loss, best_loss), where(better, cut, best)
+    return best_loss, best

@@ -31,6 +31,7 @@ from sdsel.engines.forest.histogram import (
     fill_histogram,
     find_position,
     list_ranks,
+    list_rare_ranks,
 )
 from sdsel.engines.forest.sums import RowList, Summary, read
 from sdsel.kernels.compiled import inlined
@@ -118,9 +119,13 @@ def _search(
     split, values = work.splits[column], table.values[column]
     split.loss, split.constant = np.inf, True
     side, given = RIGHT, np.float32(0)
+    rare, ranks = 0 <= table.n_rare[column] <= 8 * rows.size, table.ranks[column]
     while True:
-        if rows.size > rules.most_pairwise and not rules.random_cuts:
-            count, low, high = list_ranks(table.ranks[column], rows, side == LEFT, work)
+        if (rare or rows.size > rules.most_pairwise) and not rules.random_cuts:
+            if rare:
+                count, low, high = list_rare_ranks(table, column, rows, work)
+            else:
+                count, low, high = list_ranks(ranks, rows, side == LEFT, work)
             if count == 0 or (count == rows.size and low == high):
                 return
             any_missing = high == len(table.labels)
