@@ -64,6 +64,7 @@ KINDS = [
     "mostly zero",
     "separable",
     "one-hot",
+    "rare",
     "wide",
 ]
 
@@ -84,11 +85,16 @@ def prepare(X, y, n_train, weights=None, validation=None, **params):
 
 def generate(kind, n_classes, seed):
     n_rows, n_columns = (36, 45) if kind == "wide" else (130, 7)
-    X, y = awkward(kind, n_rows, n_columns, n_classes, seed)
+    X, y = awkward(
+        "plain" if kind == "rare" else kind, n_rows, n_columns, n_classes, seed
+    )
     if kind == "separable":
         X[:, 0] += 12 * y
     elif kind == "one-hot":
         X[:, :4] = np.eye(4)[X[:, :4].argmax(axis=1)]
+    elif kind == "rare":  # columns of three entries, which share some rows
+        rows = np.arange(n_rows)[:, None]
+        X[:, :5] *= (rows - np.arange(5)) % 100 < 3
     return X, y
 
 

@@ -2,13 +2,15 @@
 
 A tile is `TILE` rows, stored column by column, so that a kernel reads one column of
 it as one vector. Column 0 is the intercept's, and column ``j + 1`` is feature ``j``.
+A *rare* column, such as a small level's, is nearly all zeros. Training reads the list
+of its other entries instead.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sdsel.core.limits import aligned, count_blocks
+from sdsel.core.limits import aligned, count_blocks, record_type
 from sdsel.core.supported import Unsupported
 from sdsel.core.types import Array
 from sdsel.engines.engine import SplitData
@@ -19,6 +21,9 @@ TILE = 64
 RIDGE = 1e-11
 #: A penalty of less than this share of the total weight may not fix the optimum.
 _WEAK = 1e-7
+#: A column is rare if at most one row in this many has an entry.
+_RARE = 32
+_ENTRY = record_type(tile=np.uint32, row=np.uint32, value=float)
 
 
 class Penalty(NamedTuple):
@@ -35,6 +40,11 @@ class Design(NamedTuple):
     #: (tile, column, row), with a root mean square under 2 in each training column.
     train: Array
     validation: Array
+    #: The entries of the rare columns, and where each column's start.
+    entries: Array
+    starts: Array
+    #: No subset takes longer to read than this many whole columns.
+    most_reads: float
     #: (tile, row): the class of each training row, and its weight (0 for padding).
     codes: Array
     weights: Array
@@ -91,6 +101,7 @@ def build_design(
     return Design(
         _tile_table(train, ones),
         _tile_table(validation, ones),
+        *_list_rare_entries(train),
         tile_vector(codes, padding=codes[-1]),
         tile_vector(weights, padding=0),
         penalties,
@@ -123,6 +134,18 @@ def _combine_rows(train: Array, validation: Array, ones: float) -> Array:
     random = np.random.default_rng(0)
     a, b = (random.standard_normal(len(rows)) for rows in (train, validation))
     return np.append(ones * (a.sum() + b.sum()), a @ train + b @ validation)
+
+
+def _list_rare_entries(train: Array) -> tuple[Array, Array, float]:
+    filled = train != 0
+    filled &= (rare := np.count_nonzero(filled, axis=0) * _RARE <= len(train))
+    rows, columns = np.divmod(np.flatnonzero(filled), len(rare))
+    entries = np.empty(len(rows), _ENTRY)
+    entries["tile"], entries["row"] = np.divmod(rows, TILE)
+    entries["value"] = train[rows, columns]
+    starts = np.bincount(columns + 2, minlength=len(rare) + 2).cumsum()
+    most_reads = 1 + np.count_nonzero(~rare) + _RARE * len(rows) / len(train)
+    return entries[np.argsort(columns, kind="stable")], starts, float(most_reads)
 
 
 def _tile_table(X: Array, ones: float) -> Array:

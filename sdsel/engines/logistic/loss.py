@@ -4,6 +4,8 @@ With ``n_scores`` scores a row, the coefficient of a subset's column ``j`` in sc
 ``k`` is at ``j * n_scores + k``. So added columns append to gradient and Hessian.
 """
 
+import numpy as np
+
 from sdsel.core.types import Array
 from sdsel.engines.logistic.design import RIDGE, TILE, Design
 from sdsel.engines.logistic.workspace import Workspace
@@ -23,13 +25,14 @@ from sdsel.kernels.vectors import (
 
 
 @inlined
-def compute_scores(tile: Array, columns: Array, coefs: Array, scores: Array) -> None:
-    """Multiply a tile's rows by the coefficients, every row in the same order."""
-    n_scores = len(scores)
+def compute_scores(tile: Array, n_places: int, work: Workspace, scores: Array) -> None:
+    """Multiply a tile's rows by the coefficients at the first places, in one order."""
+    n_scores, columns, coefs = len(scores), work.columns, work.coefs
     for k in range(n_scores):
         score = spread(0.0, TILE)
-        for j in range(len(columns)):
-            score += coefs[j * n_scores + k] * load(tile, (columns[j],), TILE)
+        for place in range(n_places):
+            j = work.places[place]
+            score += coefs[np.uintp(j * n_scores + k)] * load(tile, (columns[j],), TILE)
         store(scores, (k,), score)
 
 
@@ -59,26 +62,75 @@ def add_loss(design: Design, columns: Array, work: Workspace, hessian: Array) ->
     """Add up the log loss's gradient, and the rows of its Hessian that are wanted."""
     now, n_scores, probabilities = work.progress[0], design.n_scores, work.scores
     now.least_of_any = now.least_of_own = 1.0
+    n_common, rare = now.n_common, work.places[now.n_common : len(columns)]
+    if len(rare):
+        _compute_rare_scores(design, rare, work)
     for t in range(len(design.train)):
         tile, codes, weights = design.train[t], design.codes[t], design.weights[t]
-        compute_scores(tile, columns, work.coefs, probabilities)
+        compute_scores(tile, n_common, work, probabilities)
+        for k in range(n_scores if len(rare) else 0):
+            offset = load(work.by_row, (t, k), TILE)
+            store(probabilities, (k,), load(probabilities, (k,), TILE) + offset)
         _softmax(probabilities)
         for k in range(n_scores):
             probability = load(probabilities, (k,), TILE)
+            if len(rare):
+                store(work.by_row, (t, k), probability)
             own = load(codes, (), TILE) == k + 1
             errors = where(own, probability - 1.0, probability)
             residuals = load(weights, (), TILE) * errors
-            for j in range(len(columns)):
+            for place in range(n_common):
+                j = work.places[place]
                 column = load(tile, (columns[j],), TILE)
-                work.gradient[j * n_scores + k] += add_up(residuals * column)
+                work.gradient[np.uintp(j * n_scores + k)] += add_up(residuals * column)
         if now.hessian_from < len(columns):
-            _add_curvature(
-                tile, columns, weights, probabilities, hessian, now.hessian_from
-            )
+            _add_curvature(tile, weights, work, hessian)
         if now.weak:
             of_any, of_own = _least_probabilities(probabilities, codes)
             now.least_of_any = min(now.least_of_any, of_any)
             now.least_of_own = min(now.least_of_own, of_own)
+    for place in range(n_common, len(columns)):
+        _add_rare_loss(design, place, work, hessian)
+
+
+@inlined
+def _compute_rare_scores(design: Design, rare: Array, work: Workspace) -> None:
+    n_scores, by_row, starts = design.n_scores, work.by_row, design.starts
+    by_row[:] = 0
+    for j in rare:
+        for k in range(n_scores):
+            coef, column = work.coefs[j * n_scores + k], work.columns[j]
+            for entry in design.entries[starts[column] : starts[column + 1]]:
+                by_row[entry.tile, k, entry.row] += coef * entry.value
+
+
+@inlined
+def _add_rare_loss(design: Design, place: int, work: Workspace, hessian: Array) -> None:
+    """Add a rare column's gradient, and its curvature with those up to its place."""
+    now, n_scores, j = work.progress[0], design.n_scores, work.places[place]
+    column, probabilities = work.columns[j], work.by_row
+    entries = design.entries[design.starts[column] : design.starts[column + 1]]
+    for k in range(n_scores):
+        total = 0.0
+        for entry in entries:
+            t, row = entry.tile, entry.row
+            error = probabilities[t, k, row] - (design.codes[t, row] == k + 1)
+            total += design.weights[t, row] * entry.value * error
+        work.gradient[j * n_scores + k] += total
+    for other in range(place + 1 if now.hessian_from < now.n_columns else 0):
+        i = work.places[other]
+        if max(i, j) < now.hessian_from:
+            if other >= now.n_common:  # the rare ones descend, so no new one follows
+                break
+            continue
+        block = hessian[max(i, j) * n_scores :, min(i, j) * n_scores :]
+        for entry in entries:
+            t, row = entry.tile, entry.row
+            product = entry.value * design.train[t, work.columns[i], row]
+            for k in range(n_scores if product else 0):
+                weighted = product * design.weights[t, row] * probabilities[t, k, row]
+                for c in range(k + 1):
+                    block[k, c] += weighted * ((c == k) - probabilities[t, c, row])
 
 
 @inlined
@@ -94,26 +146,23 @@ def _least_probabilities(probabilities: Array, codes: Array) -> tuple[float, flo
 
 
 @inlined
-def _add_curvature(
-    tile: Array,
-    columns: Array,
-    weights: Array,
-    probabilities: Array,
-    hessian: Array,
-    first: int,
-) -> None:
-    """Add to the lower triangle of each block that a pair of columns has."""
-    n_scores = len(probabilities)
+def _add_curvature(tile: Array, weights: Array, work: Workspace, out: Array) -> None:
+    """Add to the lower triangle of each block that a pair of common columns has."""
+    now, columns, probabilities = work.progress[0], work.columns, work.scores
+    n_scores, common = len(probabilities), work.places[: now.n_common]
+    first = np.searchsorted(common, now.hessian_from)
     for k in range(n_scores):
         weighted = load(weights, (), TILE) * load(probabilities, (k,), TILE)
         for c in range(k + 1):
             curvatures = weighted * (1.0 * (c == k) - load(probabilities, (c,), TILE))
-            for j in range(first, len(columns)):
+            for place in range(first, len(common)):
+                j = common[place]
                 left = curvatures * load(tile, (columns[j],), TILE)
-                row = hessian[j * n_scores + k]
-                for i in range(j + 1):
+                row = out[np.uintp(j * n_scores + k)]
+                for other in range(place + 1):
+                    i = common[other]
                     right = load(tile, (columns[i],), TILE)
-                    row[i * n_scores + c] += add_up(left * right)
+                    row[np.uintp(i * n_scores + c)] += add_up(left * right)
 
 
 @inlined

@@ -224,10 +224,9 @@ def _is_determined(design: Design, work: Workspace) -> bool:
 def _answer(design: Design, goal: int, work: Workspace, answer: Array) -> bool:
     """Predict the validation rows, and tell whether more steps would be wasted."""
     now = work.progress[0]
-    columns = work.columns[: now.n_columns]
     if goal == SCORES:
-        write_scores(design, columns, work.coefs, work.scores, answer)
+        write_scores(design, work, answer)
     elif goal == CLASSES:
-        margin = write_classes(design, columns, work.coefs, work.scores, answer)
+        margin = write_classes(design, work, answer)
         now.tolerance = max(min(margin / now.reach, now.tolerance), _TOLERANCE)
     return bool(now.error < now.tolerance)

@@ -26,6 +26,13 @@ def list_columns(design: Design, parent: Parent, added: Array, work: Workspace) 
             leverage += design.leverages[column]
             penalty += design.penalties[column]
     now.reach, now.unpenalised = math.sqrt(leverage), now.weak and penalty == 0
+    now.n_common = 0
+    for j in range(now.n_columns):
+        if design.starts[work.columns[j]] < design.starts[work.columns[j] + 1]:
+            work.places[now.n_columns - 1 - j + now.n_common] = j
+        else:
+            work.places[now.n_common] = j
+            now.n_common += 1
 
 
 @inlined

@@ -30,6 +30,7 @@ _PROGRESS = record_type(
     # weak, whether none has any, and how far a unit of decrement can move a score.
     candidate=np.intp,
     n_columns=np.intp,
+    n_common=np.intp,
     weak=bool,
     unpenalised=bool,
     reach=float,
@@ -87,8 +88,12 @@ class Workspace(NamedTuple):
 
     progress: Array
     columns: Array
+    #: Their places: `n_common` of those that are not rare, then the rest, descending.
+    places: Array
     #: (score, row), for one tile.
     scores: Array
+    #: (tile, score, row): what rare columns add to scores, and then the probabilities.
+    by_row: Array
     inverse: Inverse
     #: How many of the first terms are the parent's, which no candidate overwrites.
     n_inherited: int
@@ -113,7 +118,9 @@ def allocate(design: Design, parent: Parent, n_added: int) -> Workspace:
     return Workspace(
         np.zeros(1, _PROGRESS),
         np.empty(n_columns, np.intp),
+        np.empty(n_columns, np.uint32),
         aligned((design.n_scores, TILE), np.float64),
+        np.empty((len(design.train), design.n_scores, TILE)),
         inverse,
         n_inherited,
         *rows[:5],
@@ -123,8 +130,8 @@ def allocate(design: Design, parent: Parent, n_added: int) -> Workspace:
 @inlined
 def pass_seconds(design: Design, n_columns: int) -> float:
     """Guess the time of a pass over the rows, with its step."""
-    size = n_columns * design.n_scores
-    on_rows = len(design.train) * design.n_scores * (2.5 * n_columns + 25)
+    size, n_reads = n_columns * design.n_scores, min(n_columns, design.most_reads)
+    on_rows = len(design.train) * design.n_scores * (2.5 * n_reads + 25)
     return _OPERATION * (on_rows + 60 + size * min(size, _MOST_COEFFICIENTS) / TILE)
 
 
@@ -133,7 +140,8 @@ def hessian_seconds(design: Design, n_columns: int, first: int) -> float:
     """Guess the time of forming and inverting a Hessian, from column `first` on."""
     size = n_columns * design.n_scores
     products = (n_columns**2 - first**2) * design.n_scores * (design.n_scores + 1) / 4
-    return _OPERATION * products * (1.5 * len(design.train) + 3 + 2 * size / TILE)
+    n_tiles = len(design.train) * min(1, design.most_reads / n_columns)
+    return _OPERATION * products * (1.5 * n_tiles + 3 + 2 * size / TILE)
 
 
 @inlined
