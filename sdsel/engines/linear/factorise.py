@@ -50,7 +50,7 @@ def plan_subsets(
     plan: TermPlan,
     condition: Condition,
 ) -> int:
-    """TermPlan the rows of a padded table from `first` on, each with its ridge.
+    """Plan the rows of a padded table from `first` on, each with its ridge.
 
     Stop when the plan is full, and return the first row that it lacks.
     """

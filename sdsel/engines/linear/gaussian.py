@@ -69,9 +69,8 @@ class NaiveBayes(LinearClassifier):
         outputs, status = self.by_row(OUTPUTS, batch, scheduler)
         table = batch.table()
         least = self.model.variances.min(axis=0)[table] + self.ridges(table)[:, None]
-        logs = np.log(
-            2 * np.pi * least, where=(table >= 0) & (least > 0), out=0 * least
-        )
+        counted = (table >= 0) & (least > 0)
+        logs = np.log(2 * np.pi * least, where=counted, out=0 * least)
         joint = outputs + (self.log_prior - logs.sum(axis=1) / 2)[:, None, None]
         highest = joint.max(axis=1, keepdims=True)
         below = joint < highest
@@ -100,12 +99,10 @@ class NearestMean:
             priors = np.full(n_classes, 1 / n_classes)
 
         def distances(intercepts: Array, variances: Array) -> CentroidDistances:
-            model = _independent(
-                classes, intercepts, np.tile(variances, (n_classes, 1))
-            )
-            return CentroidDistances(
-                engine, split, classes.origin, classes.varying, model
-            )
+            variances = np.tile(variances, (n_classes, 1))
+            model = _independent(classes, intercepts, variances)
+            origin, varying = classes.origin, classes.varying
+            return CentroidDistances(engine, split, origin, varying, model)
 
         pooled = classes.scatters.sum(axis=0) / max(len(split.train) - n_classes, 1)
         # Left at 0, a column that is constant in each class goes to a refit.

@@ -47,11 +47,8 @@ class TruncatingModel(LinearModel):
 
     def solve(self, batch: Batch, request: Request) -> Predictions:
         out = super().solve(batch, request)
-        if (
-            out.status.any()
-            and request.response != SQUARES
-            and self._takes(batch.sizes().max())
-        ):
+        is_wanted = out.status.any() and request.response != SQUARES
+        if is_wanted and self._takes(batch.sizes().max()):
             self.solve_by_svd(batch, request.part(0), out)
         return out
 
@@ -61,10 +58,8 @@ class TruncatingModel(LinearModel):
 
     def solve_by_svd(self, batch: Batch, request: Request, out: Predictions) -> None:
         """Answer for as many as possible of the subsets that were to be refitted."""
-        table = batch.table()
-        usable = over_subsets(
-            np.minimum, self.model.variances[0] > 0, table, padding=True
-        )
+        table, varies = batch.table(), self.model.variances[0] > 0
+        usable = over_subsets(np.minimum, varies, table, padding=True)
         which = np.flatnonzero((out.status == Status.REFIT) & usable)
         if not len(which):
             return
@@ -80,9 +75,8 @@ class TruncatingModel(LinearModel):
         if len(parent) > 1 and len(single) >= _FEW_SUBSETS:
             near = Neighbourhood(problem, parent, adding=bool(added.size))
             columns = changed.max(axis=1)
-            most = WORK_CELLS // (
-                len(self.model.intercepts) * (len(parent) + request.n_rows)
-            )
+            cells_each = len(self.model.intercepts) * (len(parent) + request.n_rows)
+            most = WORK_CELLS // cells_each
             parts = blocks(len(single), min(most // 2, max(len(parent), 128)))
             request.scheduler.map(
                 lambda part: write(single[part], near.solve(columns[single[part]])),
@@ -120,7 +114,6 @@ class TruncatingModel(LinearModel):
         out.status[which] = self.solution_status(solutions, grams)
         outputs = coefficients.reshape(-1, len(columns)) @ validation[columns]
         outputs = outputs.reshape(count, n_outputs, -1)
-        outputs += (model.intercepts + model.bias * np.einsum("ikk->ik", grams))[
-            ..., None
-        ]
+        constants = model.intercepts + model.bias * np.einsum("ikk->ik", grams)
+        outputs += constants[..., None]
         report(model, outputs, which, request, out.values)
