@@ -52,6 +52,13 @@ def test_pairs_get_the_p_value_of_the_sign_test():
     assert 0.8 < np.mean(p_values) / exact < 1.6  # it is the larger of two estimates
 
 
+def test_series_that_wander_within_their_groups_seem_unrelated():
+    walks = np.random.default_rng(0).normal(size=(20, 30, 301)).cumsum(axis=1)
+    table = (walks - walks.mean(axis=1, keepdims=True)).reshape(600, -1)
+    p_values = alone(table[:, 1:], table[:, 0], np.arange(600) // 30, resolution=0.1)
+    assert np.mean(p_values <= 0.05) < 0.08
+
+
 def test_stopping_early_keeps_the_p_values_of_noise_uniform():
     X = np.random.default_rng(1).normal(size=(60, 10_000))
     p_values = alone(X, np.arange(60) % 2, resolution=0.1)
