@@ -12,6 +12,7 @@ import numpy as np
 from sdsel.core.budget import Budget, BudgetSpent
 from sdsel.core.column_map import ColumnMap
 from sdsel.core.limits import MEMORY_BUDGET
+from sdsel.core.messages import warn
 from sdsel.core.parameters import require
 from sdsel.core.scheduler import Scheduler
 from sdsel.core.threads import Threads
@@ -28,6 +29,7 @@ from sdsel.ranking.order import best_first, first_of_each
 from sdsel.ranking.relieff import rank_by_relieff
 from sdsel.ranking.sample import Sample
 from sdsel.ranking.suits import suited_rankers
+from sdsel.scoring.driver import is_from_compiler
 from sdsel.scoring.workers import Workers
 from sdsel.tables.reading import fits_dense, take_rows
 
@@ -130,6 +132,14 @@ class Contenders:
         with closing(Threads(n_jobs)) as threads:
             try:
                 return threads.map(run, samples)
+            except Exception as error:
+                if not is_from_compiler(error):
+                    raise
+                warn(
+                    f"Ranking by 'f' in place of {name!r}, because numba cannot "
+                    f"compile its kernel. It raised {error!r:.300}"
+                )
+                return [None] * len(samples)
             finally:
                 strict.cancel()  # after Ctrl-C, the other threads stop too
 

@@ -3,6 +3,7 @@
 import time
 from types import SimpleNamespace
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -257,3 +258,12 @@ def test_with_no_time_at_all_the_size_is_that_asked_for(ranker, model):
     with pytest.warns(UserWarning, match="max_time"):
         selector.set_params(max_time=1e-9).fit(X, X[:, 20])
     assert (len(selector.selected_), selector.selected_[0]) == (10, 20)
+
+
+def test_f_stands_in_if_the_kernel_cannot_be_compiled(monkeypatch):
+    uncompilable = numba.njit(lambda *_: object())
+    monkeypatch.setattr("sdsel.ranking.boosting.trees._grow_trees", uncompilable)
+    X = normal(100, 8)
+    with pytest.warns(UserWarning, match="by 'f' in place of 'boosting'"):
+        order = order_of(Ridge(), "boosting", X, X[:, 5])
+    assert order == order_of(Ridge(), "f", X, X[:, 5])
