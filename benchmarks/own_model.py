@@ -62,7 +62,6 @@ def _ours_at_each_size(trial, kind):
 #: The methods that decide how many features to keep for the linear model.
 ANY_SIZE = {
     "RankingSelector": partial(_ours, kind="linear"),
-    "RankingSelector, parsimony=0": partial(_ours, kind="linear", parsimony=0),
     "F, ReliefF or NCA, parsimony=0": partial(
         _ours, kind="linear", ranker=["f", "relieff", "nca"], parsimony=0
     ),

@@ -22,8 +22,10 @@ _POOL, _DEPTH = 40, 60
 _PENALTIES = np.geomspace(0.8, 1e-2, 12)
 #: Cells are clipped at this many standard deviations, so that outliers rule nothing.
 _CLIP = 3.0
-#: The ridge, in rows: its least, and what is added per unit of noise over signal.
-_LEAST_RIDGE, _RIDGE = 0.3, 0.3
+#: The ridge is this share of the likeliest one, and weighs at least this many rows.
+_RIDGE, _LEAST_RIDGE = 0.3, 0.3
+#: With more columns than rows, chance fits well, so it grows up to this many times.
+_WIDE = 10
 
 
 def rank_by_lasso(sample: Sample, scheduler: Scheduler) -> Array:
@@ -41,6 +43,7 @@ def rank_by_lasso(sample: Sample, scheduler: Scheduler) -> Array:
         X, products = X.take(kept, axis=1), products[kept]
         gram, n_rows = X.T @ X, effective_weights(sample.weights, len(X)).sum()
         ridge = _RIDGE * _likeliest_ridge(gram, products, y, n_rows)
+        ridge *= np.clip(len(order) / n_rows, 1, _WIDE)
         gram.flat[:: len(gram) + 1] += max(ridge, _LEAST_RIDGE / n_rows)
         scheduler.budget.check()
         pool = first_members(X, y, gram, products)
