@@ -22,7 +22,7 @@ _PILOT, _LEAST_SHUFFLES = 200, 1000
 _MATCHES = 10
 #: How many standard deviations more each statistic must stand out by. They are the
 #: trend in all targets, which is the commonest, that in the first, and the levels.
-_HANDICAPS = np.array([0, 0.3, 0.6])[:, None, None]
+_HANDICAPS = np.array([0, 0.3, 0.9])[:, None, None]
 #: Statistics that differ by less are tied, and the rest is rounding.
 _TIE = 1e-4
 _BLOCK_CELLS = 2**20
