@@ -21,7 +21,7 @@ _FIRST_SIZE, _COARSE = 8, 3
 _WINDOW, _CLIFF = 3, 3
 #: A size is as good as the best if it loses at most a standard error of their paired
 #: differences, or this share of the best's lead over a constant prediction.
-_NEGLIGIBLE = 0.005
+_NEGLIGIBLE = 0.002
 
 
 def prefixes(objective: Objective, space: Space, parsimony: float | str) -> Search:

@@ -94,7 +94,7 @@ class RankingSelector(SearchingSelector):
     parsimony : "auto", float or "1se", default="auto"
         Return the smallest subset within this much of the best score. "1se" is one
         standard error over the splits. "auto" allows a loss of one standard error of
-        the paired differences over the splits, or of 0.5% of the lead over a constant
+        the paired differences over the splits, or of 0.2% of the lead over a constant
         prediction. Where every size is tried, it allows half that standard error, and
         all the sizes in between must pass too.
     fixed : features, default=None
