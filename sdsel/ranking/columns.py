@@ -66,9 +66,8 @@ class Numbers(NamedTuple):
             X, places = _encode(Sample(X, y, weights, groups), self.categorical[used])
             sources = used[places]
         owners = self.owners[sources]
-        return Sample(
-            X, y, weights, groups, np.flatnonzero(np.isin(owners, fixed)), owners
-        )
+        fixed_columns = np.flatnonzero(np.isin(owners, fixed))
+        return Sample(X, y, weights, groups, fixed_columns, owners)
 
     def _thin(self, rows: Array, width: int) -> tuple[Array, Array | None]:
         """Drop rows that weigh nothing, and those that a tall table can spare."""

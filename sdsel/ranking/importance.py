@@ -22,10 +22,8 @@ def rank_by_importance(
     """
     # A split needs validation rows, though these are never scored.
     problem = problem.resample([(rows, problem.splits[0][1])])
-    fits, count = (
-        EstimatorFits(_with_even_targets(problem, rows)),
-        len(problem.features),
-    )
+    fits = EstimatorFits(_with_even_targets(problem, rows))
+    count = len(problem.features)
     importances, random = np.empty(count), np.random.default_rng(0)
 
     def weigh(left: Array) -> Array:
@@ -47,6 +45,5 @@ def _with_even_targets(problem: Problem, rows: Array) -> Problem:
     y = np.asarray(y, dtype=np.float64)
     spreads = y[rows].std(axis=0)
     even = replace(problem.rows, y=y / np.where(spreads > 0, spreads, 1))
-    return problem.vary(
-        rows=even, held=even if problem.held is problem.rows else problem.held
-    )
+    held = even if problem.held is problem.rows else problem.held
+    return problem.vary(rows=even, held=held)

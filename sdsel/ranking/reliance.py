@@ -44,16 +44,14 @@ def _read_off(fit: Fit) -> Array | None:
     if (coefficients := getattr(model, "coef_", None)) is not None:
         X = as_numbers(X, finite=False, keep_sparse=True)
         if sparse.issparse(X):
-            variances = (
-                np.ravel(X.power(2).mean(axis=0)) - np.ravel(X.mean(axis=0)) ** 2
-            )
+            means = np.ravel(X.mean(axis=0))
+            variances = np.ravel(X.power(2).mean(axis=0)) - means**2
         else:
             variances = np.nanvar(X, axis=0)
         if sparse.issparse(coefficients):
             coefficients = coefficients.toarray()
-        return np.asarray(
-            np.square(np.atleast_2d(coefficients)).sum(axis=0) * variances
-        )
+        squares = np.square(np.atleast_2d(coefficients)).sum(axis=0)
+        return np.asarray(squares * variances)
     if hasattr(model, "booster_"):  # LightGBM counts splits, which favours noise
         return np.asarray(model.booster_.feature_importance("gain"))
     return getattr(model, "feature_importances_", None)
@@ -69,20 +67,18 @@ def _permute(
     if fits.problem.scoring.is_information:
         fits = EstimatorFits(scored_by_loss(fits.problem))
     problem, order = fits.problem, random.permutation(len(fit.train))
-    rows = fit.train.take(order)
-    groups = (
-        None if problem.groups is None else problem.groups[problem.splits[0][0][order]]
-    )
+    rows, positions = fit.train.take(order), problem.splits[0][0][order]
+    groups = None if problem.groups is None else problem.groups[positions]
     if problem.held is not problem.rows:  # that metadata is for X_val
         rows = replace(rows, score_params={})
     losses = []
     with suppress(ValueError):  # too few rows for the model, or a level that is new
         for inside in _folds(rows, groups, classify=problem.classes is not None):
             train, held = np.flatnonzero(inside), rows.take(np.flatnonzero(~inside))
+            train = train[order[train].argsort()]  # a booster may stop on the last rows
             model = clone_estimator(fit.model)
-            fits.fit_model(
-                model, rows.take(train), None if groups is None else groups[train]
-            )
+            own_groups = None if groups is None else groups[train]
+            fits.fit_model(model, rows.take(train), own_groups)
             losses.append(_losses(fits, model, held, fit.columns, random, budget))
     if losses and np.isfinite(losses).all():
         return np.asarray(np.mean(losses, axis=0))

@@ -53,9 +53,8 @@ def _count_neighbors(sample: Sample) -> int:
     factor = 5 if len(sample.fixed) else 1
     if sample.groups is not None:
         factor = max(factor, len(sample.y) // len(np.unique(sample.groups)))
-    return max(
-        min(_NEIGHBORS * factor, _MOST_NEIGHBORS, len(sample.y) // 4), _NEIGHBORS
-    )
+    count = min(_NEIGHBORS * factor, _MOST_NEIGHBORS, len(sample.y) // 4)
+    return max(count, _NEIGHBORS)
 
 
 def _nearest(

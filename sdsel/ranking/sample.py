@@ -36,11 +36,9 @@ class Sample:
 
     def take_rows(self, rows: Array) -> Self:
         """Keep some rows, and number the classes that are left from 0."""
-        y, weights, groups = (
-            None if each is None else each[rows]
-            for each in (self.y, self.weights, self.groups)
-        )
-        assert y is not None
+        weights = None if self.weights is None else self.weights[rows]
+        groups = None if self.groups is None else self.groups[rows]
+        y = self.y[rows]
         y = np.unique(y, return_inverse=True)[1] if has_classes(y) else y
         return replace(self, X=self.X[rows], y=y, weights=weights, groups=groups)
 

@@ -3,6 +3,7 @@
 from sklearn.base import is_regressor
 
 from sdsel.core.types import Estimator
+from sdsel.preprocessing.boosters import BOOSTERS
 from sdsel.preprocessing.nesting import inner_estimators, library_of, parts_of
 
 #: Each kind's rankers, with the standard errors by which another must beat each. A
@@ -16,7 +17,6 @@ _SUITED: dict[str, dict[str, float]] = {
 }
 #: The same, for a list that the user gives.
 LEADS = _SUITED["other"]
-_BOOSTERS = "lightgbm", "xgboost", "catboost"
 #: The packages that define the other kinds' classes, or their bases.
 _TREES = "sklearn.tree", "sklearn.ensemble"
 _LINEAR = "sklearn.linear_model", "sklearn.cross_decomposition"
@@ -35,7 +35,7 @@ def suited_rankers(estimator: Estimator) -> dict[str, float]:
 
 
 def _models_in(estimator: Estimator) -> list[Estimator]:
-    if estimator is None or library_of(estimator) in _BOOSTERS:
+    if estimator is None or library_of(estimator) in BOOSTERS:
         return [estimator]
     if steps := getattr(estimator, "steps", None):
         return _models_in(steps[-1][1])
@@ -49,7 +49,7 @@ def _models_in(estimator: Estimator) -> list[Estimator]:
 
 def _kind(model: Estimator) -> str:
     modules = [base.__module__ for base in type(model).__mro__]
-    if library_of(model) in _BOOSTERS:
+    if library_of(model) in BOOSTERS:
         return "booster"
     if any(module.startswith(_TREES) for module in modules):
         return "trees"

@@ -25,7 +25,8 @@ from sdsel.search.prefixes import allowed_part, prefixes, smooth, typical_error
 from sdsel.search.run import Plan, Run
 from sdsel.search.space import Search, Space
 from sdsel.selection.searching import Criterion, SearchingSelector, Size
-from sdsel.tables.categories import name_columns, plain_columns
+from sdsel.tables.categories import name_columns
+from sdsel.tables.reading import plain_columns
 
 #: With these scorers each size costs a whole fit on each split, so they get about this
 #: many fits: on this many of the default splits, and at no fewer sizes than these.

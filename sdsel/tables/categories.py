@@ -17,7 +17,6 @@ from sdsel.tables.reading import (
     read_as_floats,
     to_floats,
 )
-from sdsel.tables.reading import plain_columns as plain_columns
 
 
 class Kind(Enum):

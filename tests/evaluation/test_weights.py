@@ -93,8 +93,9 @@ def test_with_routing_they_reach_a_selector_inside_assess_or_a_start():
         assert set(report.subsets) == {(2, 4)}
     selector = quick(sdsel.ForwardSelector, ridge, initial=inner)
     assert set(selector.fit(X, y, sample_weight=WEIGHTS).initial_) == {2, 4}
+    unsaid = Ridge().set_fit_request(sample_weight=None)
     with pytest.raises(UnsetMetadataPassedError, match="Ridge"):
-        sdsel.assess(sdsel.ForwardSelector(Ridge()), X, y, sample_weight=WEIGHTS)
+        sdsel.assess(sdsel.ForwardSelector(unsaid), X, y, sample_weight=WEIGHTS)
 
 
 def test_a_start_and_the_default_tree_get_them():
