@@ -29,6 +29,7 @@ from sdsel import RankingSelector
 from sdsel.ranking.boosting.gains import bin_columns, boosted_gains
 from sdsel.ranking.columns import Numbers
 from sdsel.ranking.rankers import FILTERS, Contenders
+from sdsel.ranking.sample import Sample
 from sdsel.ranking.suits import suited_rankers
 
 RANKERS = [*FILTERS, "importance"]
@@ -267,3 +268,11 @@ def test_f_stands_in_if_the_kernel_cannot_be_compiled(monkeypatch):
     with pytest.warns(UserWarning, match="by 'f' in place of 'boosting'"):
         order = order_of(Ridge(), "boosting", X, X[:, 5])
     assert order == order_of(Ridge(), "f", X, X[:, 5])
+
+
+def test_weights_and_groups_follow_the_rows_that_a_sample_keeps():
+    ids = np.arange(1.0, 11)
+    some = Sample(ids[:, None], ids[:, None], ids, -ids).take_rows(np.array([7, 2]))
+    assert_array_equal(
+        [some.X[:, 0], some.y[:, 0], some.weights, -some.groups], [[8, 3]] * 4
+    )

@@ -10,6 +10,7 @@ import pickle
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_wine
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -95,7 +96,7 @@ def answers(estimator, X):
     return {
         "summary": estimator.summary(),
         "names": estimator.get_feature_names_out().tolist(),
-        "output": estimator.transform(X[::60]).tolist(),
+        "output": np.asarray(estimator.transform(X[::60])).tolist(),
         "scores": list(getattr(estimator, "history_", {}).get("score", [])),
     }
 
