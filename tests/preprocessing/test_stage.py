@@ -389,7 +389,7 @@ def test_steps_behind_a_column_transformer_and_listed_categories():
 
 
 @pytest.mark.parametrize(
-    "step", [pre.Normalizer(), pre.FunctionTransformer(lambda X: X - X.mean())], ids=str
+    "step", [pre.Normalizer(), pre.FunctionTransformer(lambda X: X - X.mean())]
 )
 def test_a_step_that_may_mix_columns_is_refitted(step):
     selector = sdsel.IndividualSelector(make_pipeline(step, LDA()), cv=2)
