@@ -154,6 +154,10 @@ def _neg_log_loss(probabilities: Array, truth: Truth) -> Array:
     return truth.add_up(logs) / truth.total
 
 
+def _neg_brier_score(probabilities: Array, truth: Truth) -> Array:
+    return truth.add_up(np.square(probabilities[:, 1] - truth.y)) / -truth.total
+
+
 def _neg_mean_squared_error(errors: Array, truth: Truth) -> Array:
     return errors / -truth.total
 
@@ -208,6 +212,8 @@ def find_metric(scoring: str, classes: Array | None) -> Metric | None:
         return Metric(Needs.RANKING, _roc_auc)
     if labels[1:] == [1] and scoring == "average_precision":
         return Metric(Needs.RANKING, _average_precision)
+    if labels == [0, 1] and scoring == "neg_brier_score":
+        return Metric(Needs.PROBABILITIES, _neg_brier_score)
     if 1 in labels and scoring in _LEANS:
         score = partial(_retrieval, lean=_LEANS[scoring], average=labels.index(1))
         return Metric(Needs.COUNTS, score)

@@ -1,10 +1,12 @@
 """Stand-ins for a fitted model, which show a scorer predictions made elsewhere."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
@@ -128,8 +130,8 @@ def _score_each(problem: Problem, needs: Needs, values: Array, truth: Truth) -> 
         values = problem.classes[values.astype(np.intp)]
     model = StandIn(problem.stage.model, problem.classes, lambda _: values[index].T)
     for index in range(len(values)):
-        try:
+        # As in a refit, an error fails the subset. The settings need checking once.
+        is_checked = index > 0 and not np.isnan(scores[0])
+        with suppress(Exception), config_context(skip_parameter_validation=is_checked):
             scores[index] = problem.scoring(model, None, y, **params)
-        except Exception:  # as in a refit, the subset has failed
-            continue
     return scores

@@ -31,7 +31,14 @@ class Regressor(RegressorMixin, BaseEstimator):
         return X
 
 
-TWO_CLASSES = ["roc_auc", "average_precision", "f1", "precision", "recall"]
+TWO_CLASSES = [
+    "roc_auc",
+    "average_precision",
+    "f1",
+    "precision",
+    "recall",
+    "neg_brier_score",
+]
 ANY_CLASSES = ["accuracy", "balanced_accuracy", "f1_macro", "precision_weighted"]
 ANY_CLASSES += ["recall_micro", "matthews_corrcoef", "neg_log_loss", "roc_auc_ovr"]
 

@@ -1,5 +1,7 @@
 """``get_estimator()`` scores about what was claimed, whatever the columns' units."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer
@@ -65,3 +67,17 @@ def test_the_engine_is_kept_where_the_solver_does_about_as_well():
     X, y = load_breast_cancer(return_X_y=True)  # in units from 0.003 to 600
     unscaled = sdsel.ForwardSelector(LogisticRegression(), n_features_to_select=4, cv=3)
     assert unscaled.fit(X, y).engine_ == "logistic"
+
+
+@pytest.mark.parametrize(
+    ("unit", "tol", "is_checked"),
+    [(1, 1e-4, False), (1e3, 1e-4, True), (1e-3, 1e-4, True), (1, 0.1, True)],
+)
+def test_only_a_doubtful_result_costs_a_fit(unit, tol, is_checked):
+    X, y = letters()
+    fit, model = LogisticRegression.fit, LogisticRegression(tol=tol)
+    with mock.patch.object(
+        LogisticRegression, "fit", autospec=True, side_effect=fit
+    ) as spy:
+        sdsel.ForwardSelector(model, fixed="b", cv=2).fit(X.assign(b=X["b"] * unit), y)
+    assert spy.called == is_checked

@@ -61,7 +61,7 @@ class LogisticEngine(Engine):
         if outline.classes is None or outline.fewest_classes < 2:
             raise Unsupported("LogisticRegression needs two classes in every split")
         self.classes = outline.classes
-        self.penalty = _read_penalty(model.get_params(deep=False), outline.n_classes)
+        self.penalty = read_penalty(model.get_params(deep=False), outline.n_classes)
 
     def prepare(self, split: SplitData) -> object:
         from sdsel.engines.logistic.model import LogisticModel
@@ -87,7 +87,7 @@ class LogisticEngine(Engine):
         return np.asarray(weights * of_class[codes])
 
 
-def _read_penalty(parameters: dict[str, Any], n_classes: int) -> Penalty:
+def read_penalty(parameters: dict[str, Any], n_classes: int) -> Penalty:
     """Translate the spellings of several versions of scikit-learn."""
     C, alpha = parameters["C"], parameters.get("alpha", 1.0)
     if not _UNSET(C) and alpha != 1:
