@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import polars as pl
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import TransformerMixin, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import GridSearchCV
@@ -31,10 +31,10 @@ SHAPES = (300, 10, 0), (5000, 20, 0), (80, 400, 0), (300, 10, 4), (5000, 20, 8)
 
 
 def interfaces(data):
-    """Yield a row for each estimator and table."""
+    """Yield a row for each transformer and table."""
     public = [getattr(sdsel, name) for name in sdsel.__all__]
     classes = [
-        c for c in public if isinstance(c, type) and issubclass(c, BaseEstimator)
+        c for c in public if isinstance(c, type) and issubclass(c, TransformerMixin)
     ]
     for n_rows, n_columns, n_categories in SHAPES:
         X, y = generate(n_rows, n_columns, n_informative=6, random_state=1)
